@@ -1,0 +1,24 @@
+//! One folder per coding agent, behind the [`Agent`] trait, and the plumbing that they share.
+
+mod agent;
+mod environment;
+mod error;
+pub mod image;
+pub mod jsonl;
+mod live;
+pub mod platform;
+
+pub use agent::{Agent, Draft, Location, Program, Reader, Scope, Successor};
+pub use environment::Environment;
+pub use error::{Context, Error, Result};
+pub use live::{LiveRoute, Readiness};
+
+/// Every supported agent. A file belongs to the first that recognizes it, so the most general comes last.
+pub static AGENTS: &[&dyn Agent] = &[];
+
+pub fn named(name: &str) -> Result<&'static dyn Agent> {
+    AGENTS.iter().copied().find(|agent| agent.name() == name).ok_or_else(|| {
+        let names: Vec<_> = AGENTS.iter().map(|agent| agent.name()).collect();
+        Error::usage(format!("There is no agent called {name:?}")).hint(format!("Choose one of: {}.", names.join(", ")))
+    })
+}

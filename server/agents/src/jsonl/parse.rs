@@ -1,0 +1,104 @@
+//! From a line's bytes to its records.
+
+use std::borrow::Cow;
+use std::sync::LazyLock;
+
+use keepsake_core::Problem;
+use memchr::memmem::Finder;
+use serde::Deserialize;
+
+/// How many later `{"` of a damaged line are tried as the start of a whole record.
+const RESYNC_TRIES: usize = 64;
+
+/// JSON text that serde accepts: no byte order mark, and U+FFFD for invalid UTF-8 and lone surrogate escapes.
+pub fn clean(bytes: &[u8]) -> Cow<'_, str> {
+    static ESCAPE: LazyLock<Finder<'static>> = LazyLock::new(|| Finder::new(br"\u"));
+    let bytes = bytes.strip_prefix(b"\xef\xbb\xbf").unwrap_or(bytes);
+    // Validation alone is several times faster than the lossy conversion.
+    let mut text = std::str::from_utf8(bytes).map_or_else(|_| String::from_utf8_lossy(bytes), Cow::Borrowed);
+    let unit_at = |text: &str, at: usize| u16::from_str_radix(text.get(at..at + 6)?.strip_prefix(r"\u")?, 16).ok();
+    let mut from = 0;
+    while let Some(at) = ESCAPE.find(&text.as_bytes()[from..]).map(|found| from + found) {
+        from = at + 2;
+        let is_escaped = text.as_bytes()[..at].iter().rev().take_while(|byte| **byte == b'\\').count() % 2 == 1;
+        match unit_at(&text, at).filter(|_| !is_escaped) {
+            Some(0xd800..0xdc00) if matches!(unit_at(&text, at + 6), Some(0xdc00..0xe000)) => from = at + 12,
+            Some(0xd800..0xe000) => text.to_mut().replace_range(at + 2..at + 6, "fffd"),
+            _ => {}
+        }
+    }
+    text
+}
+
+/// Gives each record on a [`clean`] line to `take`, with its text. There can be several: crashes and other tools
+/// glue them together. What cannot be read becomes the problem.
+pub fn parse_line<'a, T: Deserialize<'a>>(
+    line: &'a str,
+    offset: u64,
+    mut take: impl FnMut(T, &'a str),
+) -> Option<Problem> {
+    let mut rest = line.trim_matches(|character: char| character.is_ascii_whitespace() || character == '\0');
+    let mut problem = None;
+    while !rest.is_empty() {
+        let mut stream = serde_json::Deserializer::from_str(rest).into_iter::<T>();
+        match stream.next()? {
+            Ok(record) => {
+                let (text, after) = rest.split_at(stream.byte_offset());
+                take(record, text);
+                rest = after.trim_start();
+            }
+            Err(error) => {
+                // serde's own message can quote the record, and with it a secret.
+                let cause = match error.classify() {
+                    serde_json::error::Category::Eof => "is cut short",
+                    serde_json::error::Category::Data => "has an unexpected shape",
+                    _ => "is not valid JSON",
+                };
+                problem = Some(Problem::damage(
+                    Some(offset),
+                    format!("The record at byte {offset} {cause}, and was skipped"),
+                ));
+                let starts = memchr::memmem::find_iter(rest.as_bytes(), b"{\"").filter(|at| *at > 0).take(RESYNC_TRIES);
+                let whole =
+                    starts.map(|at| &rest[at..]).find_map(|text| Some((serde_json::from_str(text).ok()?, text)));
+                if let Some((record, text)) = whole {
+                    take(record, text);
+                }
+                break;
+            }
+        }
+    }
+    problem
+}
+
+#[cfg(test)]
+mod tests {
+    use serde_json::{Value, json};
+
+    use super::*;
+
+    fn parse(line: &[u8]) -> (Vec<Value>, bool) {
+        let (mut records, line) = (Vec::new(), clean(line));
+        let problem = parse_line(&line, 0, |record, _| records.push(record));
+        (records, problem.is_some())
+    }
+
+    #[test]
+    fn broken_unicode_becomes_the_replacement_character() {
+        assert_eq!(
+            parse(br#"["\ud83d.", "\ud83d\ude00", "\\ud83d", "\ude00"]"#).0,
+            [json!(["�.", "😀", "\\ud83d", "�"])]
+        );
+        assert_eq!(parse(b"\xef\xbb\xbf\"a\xffb\"\r").0, [json!("a�b")]);
+    }
+
+    #[test]
+    fn glued_records_are_both_read() {
+        assert_eq!(parse(br#"{"a":1}{"a":2}"#), (vec![json!({"a": 1}), json!({"a": 2})], false));
+    }
+
+    #[test]
+    fn a_whole_record_after_a_torn_one_is_recovered() {
+        assert_eq!(parse(br#"{"a":{"b":"to{"a":2}"#), (vec![json!({"a": 2})], true));
+    }
+}

@@ -1,0 +1,108 @@
+//! All that differs between operating systems: file modes, file identity and processes.
+
+use std::fs::{self, DirBuilder, Metadata, OpenOptions};
+use std::io::{self, Write};
+use std::path::{Path, PathBuf};
+
+use sysinfo::{Pid, ProcessRefreshKind, ProcessStatus, ProcessesToUpdate, System, UpdateKind};
+
+use crate::{Context, Result};
+
+/// Creates a folder and its parents for the user alone.
+pub fn create_private_folder(folder: &Path) -> io::Result<()> {
+    let mut builder = DirBuilder::new();
+    #[cfg(unix)]
+    std::os::unix::fs::DirBuilderExt::mode(&mut builder, 0o700);
+    builder.recursive(true).create(folder)
+}
+
+/// Options that create a file for the user alone.
+pub fn private_file() -> OpenOptions {
+    let mut options = OpenOptions::new();
+    #[cfg(unix)]
+    std::os::unix::fs::OpenOptionsExt::mode(&mut options, 0o600);
+    options.write(true).create(true);
+    options
+}
+
+/// Writes a private file that appears whole or not at all, and never replaces one.
+pub fn write_new(path: &Path, bytes: &[u8]) -> Result<()> {
+    staged(path, bytes).and_then(|file| Ok(file.persist_noclobber(path).map(drop)?)).context(|| cannot_write(path))
+}
+
+/// Replaces a file of ours with a private one, whole or not at all.
+pub fn replace(path: &Path, bytes: &[u8]) -> Result<()> {
+    staged(path, bytes).and_then(|file| Ok(file.persist(path).map(drop)?)).context(|| cannot_write(path))
+}
+
+fn cannot_write(path: &Path) -> String {
+    format!("Cannot write {}", path.display())
+}
+
+fn staged(path: &Path, bytes: &[u8]) -> io::Result<tempfile::NamedTempFile> {
+    let folder = path.parent().unwrap_or(Path::new("."));
+    create_private_folder(folder)?;
+    let mut file = tempfile::Builder::new().prefix(".keepsake-").suffix(".tmp").tempfile_in(folder)?;
+    file.write_all(bytes)?;
+    file.as_file().sync_data()?;
+    Ok(file)
+}
+
+/// A folder's entries. One that is missing or unreadable has none.
+pub fn entries(folder: &Path) -> impl Iterator<Item = fs::DirEntry> + use<> {
+    fs::read_dir(folder).into_iter().flatten().flatten()
+}
+
+/// Tells a file from another that took its name, where the system can.
+pub fn file_identity(metadata: &Metadata) -> u64 {
+    #[cfg(unix)]
+    return std::os::unix::fs::MetadataExt::ino(metadata);
+    #[cfg(not(unix))]
+    return metadata
+        .created()
+        .ok()
+        .and_then(|time| time.duration_since(std::time::UNIX_EPOCH).ok())
+        .map_or(0, |age| age.as_secs());
+}
+
+/// When a running process started, in seconds since the epoch.
+pub fn process_start(pid: u32) -> Option<u64> {
+    let (mut system, pid) = (System::new().ok()?, Pid::from_u32(pid));
+    system.refresh_processes_specifics(
+        ProcessesToUpdate::Some(&[pid]),
+        true,
+        ProcessRefreshKind::nothing().without_tasks(),
+    );
+    system.process(pid).filter(|process| process.status() != ProcessStatus::Zombie).map(sysinfo::Process::start_time)
+}
+
+#[derive(Clone, Debug)]
+pub struct Process {
+    pub arguments: Vec<String>,
+    pub cwd: Option<PathBuf>,
+    /// Seconds since the epoch.
+    pub started: u64,
+}
+
+/// The running processes whose program, or script, is called `binary`. For agents that leave no pid or lock.
+pub fn processes_of(binary: &str) -> Vec<Process> {
+    let Ok(mut system) = System::new() else { return Vec::new() };
+    let wanted =
+        ProcessRefreshKind::nothing().without_tasks().with_cmd(UpdateKind::Always).with_cwd(UpdateKind::Always);
+    system.refresh_processes_specifics(ProcessesToUpdate::All, true, wanted);
+    let is_binary = |word: &std::ffi::OsString| Path::new(word).file_stem().is_some_and(|stem| stem == binary);
+    let matching = system.processes().values().filter(|process| process.cmd().iter().take(3).any(is_binary));
+    matching
+        .map(|process| Process {
+            arguments: process.cmd().iter().map(|word| word.to_string_lossy().into_owned()).collect(),
+            cwd: process.cwd().map(Path::to_owned),
+            started: process.start_time(),
+        })
+        .collect()
+}
+
+/// A command line that the user's shell reads as these words.
+pub fn shell_line(words: &[String]) -> String {
+    let quoted = words.iter().map(|word| shlex::try_quote(word).unwrap_or_default());
+    quoted.collect::<Vec<_>>().join(" ")
+}
