@@ -1,11 +1,14 @@
 //! One folder per coding agent, behind the [`Agent`] trait, and the plumbing that they share.
 
 mod agent;
+#[cfg(test)]
+mod conformance;
 mod environment;
 mod error;
 pub mod image;
 pub mod jsonl;
 mod live;
+pub mod models;
 pub mod platform;
 
 pub use agent::{Agent, Draft, Location, Program, Reader, Scope, Successor};
