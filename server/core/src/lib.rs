@@ -2,6 +2,7 @@
 
 mod id;
 mod item;
+pub mod secrets;
 mod session;
 pub mod text;
 mod window_builder;
