@@ -10,6 +10,7 @@ pub mod jsonl;
 mod live;
 pub mod models;
 pub mod platform;
+pub mod shell;
 
 pub use agent::{Agent, Draft, Location, Program, Reader, Scope, Successor};
 pub use environment::Environment;
