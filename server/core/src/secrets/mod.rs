@@ -5,6 +5,8 @@
 mod named;
 mod private_key;
 mod redactor;
+#[cfg(test)]
+mod tests;
 mod tokens;
 mod url;
 mod value;

@@ -3,9 +3,7 @@
 use std::ops::Range;
 
 use super::Reading;
-use super::value::{
-    has_letter_and_digit, is_base64, is_placeholder, is_specific, is_url_safe, looks_random, run_end, run_start,
-};
+use super::value::{is_base64, is_placeholder, is_specific, is_url_safe, looks_random, run_end, run_start};
 
 pub(super) const KEYWORDS: &[&str] =
     &["pass", "Pass", "PASS", "pwd", "Pwd", "PWD", "ecret", "ECRET", "oken", "OKEN", "key", "Key", "KEY"];
@@ -73,17 +71,18 @@ enum Style {
 }
 
 fn judge(name: &str, value: &str, style: Style) -> Option<&'static str> {
-    let rule = rule_for(name, value)?;
+    let rule = rule_for(name, value).filter(|_| value.len() >= 4)?;
     let is_path = ["/", "./", "../", "~/"].iter().any(|start| value.starts_with(start)) && !looks_random(value);
-    if value.len() < 4 || is_path || value.contains("://") || is_placeholder(value) || is_variable_name(value) {
+    if is_path || value.contains("://") || is_placeholder(value) || is_variable_name(value) {
         return None;
     }
     let is_one_word = !value.contains(' ');
     let is_credential = match style {
+        Style::Environment if is_expression(value) => false,
         Style::Environment if rule == PASSWORD || rule == "secret" => true,
         Style::Environment => is_one_word && (is_specific(value) || value.len() >= 16),
         Style::Quoted => is_one_word && is_specific(value),
-        Style::Bare => is_specific(value) && !is_identifier(value),
+        Style::Bare => is_specific(value) && !is_code(value, rule),
     };
     is_credential.then_some(rule)
 }
@@ -93,21 +92,27 @@ fn is_variable_name(value: &str) -> bool {
     value.contains('_') && is_shouted(value) && value.bytes().all(is_url_safe) && rule_for(value, "").is_some()
 }
 
-/// A name in code holds few digits, if any: `password2`, `Uint8Array`.
-fn is_identifier(value: &str) -> bool {
-    value.bytes().all(|byte| byte.is_ascii_alphanumeric() || byte == b'_')
-        && value.bytes().filter(u8::is_ascii_digit).count() < 2
-        && !(value.len() >= 24 && looks_random(value))
+/// Whether a value that stands where code could is a name, a number or an expression.
+fn is_code(value: &str, rule: &str) -> bool {
+    let bare = value.trim_start_matches(['&', '*', '!', '@', '$', '#']).trim_end_matches('!');
+    if bare.contains(['(', '[', '<', '{', '>', ',']) || bare.contains("::") || bare.starts_with("0x") && bare.len() < 20
+    {
+        return true;
+    }
+    let digits = bare.bytes().filter(u8::is_ascii_digit).count();
+    let is_name = bare.bytes().all(|byte| byte.is_ascii_alphanumeric() || b"_.?".contains(&byte));
+    match (is_name, rule) {
+        (true, PASSWORD) if !bare.contains(['.', '_']) => digits < 2,
+        (true, _) => !looks_random(bare) || (digits < 2 && bare.len() < 24),
+        (false, _) => rule != PASSWORD && bare.len() < 12,
+    }
 }
 
-/// Whether unquoted text calls, indexes or reaches into something.
+/// Whether what looks like a `.env` value calls something, or reads another setting.
 fn is_expression(value: &str) -> bool {
-    let value = value.trim_start_matches(['&', '*', '!', '@', '$']);
-    let end = run_end(value, 0, |byte| byte.is_ascii_alphanumeric() || byte == b'_');
-    let (head, rest) = value.split_at(end);
-    let opens = ["(", "[", "<", "::", "->", "?.", "!(", "!."].iter().any(|opening| rest.starts_with(opening));
-    let reaches = matches!(rest.as_bytes(), [b'.', next, ..] if !next.is_ascii_digit());
-    (opens || reaches) && !looks_random(head) && !has_letter_and_digit(head)
+    let (head, rest) = value.split_at(run_end(value, 0, |byte| byte.is_ascii_alphabetic() || b"_.".contains(&byte)));
+    let is_call = head.len() >= 3 && rest.starts_with(['(', '[']);
+    is_call || (rest.is_empty() && head.contains('.') && rule_for(head, "").is_some())
 }
 
 /// The rule for a field of a decoded JSON object.
@@ -118,6 +123,10 @@ pub(super) fn in_field(name: &str, value: &str) -> Option<&'static str> {
 
 pub(super) fn read_assignment(text: &str, keyword: Range<usize>) -> Reading {
     let name_end = run_end(text, keyword.end, is_url_safe);
+    // A bracket right after the name closes one of our own markers.
+    if name_end - keyword.start > LONGEST_NAME || text[name_end..].starts_with(']') {
+        return Reading::nothing(name_end);
+    }
     let sign = run_end(text, run_end(text, name_end, |byte| b"\\\"']".contains(&byte)), |byte| byte == b' ');
     let sign_end = match text.as_bytes()[sign..] {
         [b'=', b'=', ..] | [b':', b':', ..] => return Reading::nothing(name_end),
@@ -134,25 +143,20 @@ pub(super) fn read_assignment(text: &str, keyword: Range<usize>) -> Reading {
         return Reading::nothing(name_end);
     }
     let quoted = quoted_value(text, opening);
-    let span = quoted.clone().unwrap_or_else(|| bare_value(text, opening, before.ends_with(['?', '&', ';'])));
+    let span = quoted.clone().unwrap_or_else(|| bare_value(text, opening, before, name));
     let value = &text[span.clone()];
-    let stands_alone = || starts_line(before) && quoted.is_none() && ends_line(&text[span.end..]);
+    let quote = &text[opening..span.start];
+    let end = span.end + if text[span.end..].starts_with(quote) { quote.len() } else { 0 };
+    let stands_alone = starts_line(before) && ends_line(&text[end..]) && !value.eq_ignore_ascii_case(name);
     let style = match quoted {
-        None if is_expression(value) => return Reading::nothing(name_end.max(span.end.saturating_sub(LONGEST_NAME))),
-        _ if is_tight && (is_shouted(name) || (stands_alone() && !value.eq_ignore_ascii_case(name))) => {
-            Style::Environment
-        }
+        _ if is_tight && (is_shouted(name) || stands_alone) => Style::Environment,
         Some(_) => Style::Quoted,
         None => Style::Bare,
     };
     match judge(name, value, style) {
         Some(rule) if is_specific(value) || value.len() >= 20 => Reading::secret(rule, span),
-        Some(rule) => {
-            let closing =
-                if text[span.end..].starts_with(&text[opening..span.start]) { span.start - opening } else { 0 };
-            Reading::secret(rule, name_start..span.end + closing)
-        }
-        // A short value may hold an assignment of its own, as in `--set key=password=…`.
+        Some(rule) => Reading::secret(rule, name_start..end),
+        // The value's end may be an assignment of its own, as in `--set key=password=…`.
         None => Reading::nothing(name_end.max(span.end.saturating_sub(LONGEST_NAME))),
     }
 }
@@ -180,11 +184,15 @@ fn quoted_value(text: &str, opening: usize) -> Option<Range<usize>> {
     Some(start..start + text[start..end].trim_end_matches('\\').len())
 }
 
-/// An unquoted value. `in_list` is for query and connection strings, where a separator ends it.
-fn bare_value(text: &str, start: usize, in_list: bool) -> Range<usize> {
-    let end = run_end(text, start, |byte| {
-        byte > b' ' && !b"\\\"'`".contains(&byte) && !(in_list && matches!(byte, b'&' | b';' | b'#'))
-    });
+/// An unquoted value. In a query, a form or a connection string, a separator ends it.
+fn bare_value(text: &str, start: usize, before: &str, name: &str) -> Range<usize> {
+    let (is_in_list, may_open_list) = (before.ends_with(['?', '&', ';']), !is_shouted(name));
+    let opens_field = |at: usize| text[run_end(text, at, is_url_safe)..].starts_with('=');
+    let is_end = |at: &usize| match text.as_bytes()[*at] {
+        b'&' | b';' => is_in_list || (may_open_list && opens_field(at + 1)),
+        byte => byte <= b' ' || b"\\\"'`".contains(&byte),
+    };
+    let end = (start..text.len()).find(is_end).unwrap_or(text.len());
     start..start + text[start..end].trim_end_matches([',', ';', '.', ':', ')', ']', '}']).len()
 }
 

@@ -64,7 +64,9 @@ fn body_end(text: &str, from: usize) -> Option<usize> {
         }
         let has_capital = word.bytes().any(|byte| byte.is_ascii_uppercase());
         let is_last = end > from && (word.ends_with('=') || rest.trim_start().is_empty() || is_cut(rest));
-        if is_full_line(word) || (!words_between && has_capital && (word.len() >= 16 || is_last)) {
+        let ends_line = rest.is_empty() || rest.starts_with(['\n', '\r', ' ', '\\', '\'', '-']) || is_cut(rest);
+        let is_short_line = !words_between && has_capital && ends_line && (word.len() >= 16 || is_last);
+        if is_full_line(word) || is_short_line {
             (end, words_between) = (run.end, false);
         } else {
             words_between |= word.bytes().any(|byte| byte.is_ascii_alphabetic());

@@ -74,7 +74,7 @@ fn dotted(byte: u8) -> bool {
 }
 
 fn is_not_a_name(body: &str) -> bool {
-    body.bytes().any(|byte| byte.is_ascii_digit() || byte.is_ascii_uppercase())
+    body.bytes().all(plain) || body.bytes().any(|byte| byte.is_ascii_digit() || byte.is_ascii_uppercase())
 }
 
 fn is_aws_id(body: &str) -> bool {

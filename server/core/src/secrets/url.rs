@@ -16,7 +16,9 @@ pub(super) fn read(text: &str, keyword: Range<usize>) -> Reading {
     match credentials.split_once(':') {
         None if looks_random(credentials) && !is_placeholder(credentials) => Reading::secret(RULE, start..at),
         None => Reading::nothing(end),
-        Some((user, password)) if user.contains(['?', '#']) || user == password || is_placeholder(password) => {
+        Some((user, password))
+            if user.contains(['?', '#']) || user == password || password.len() < 3 || is_placeholder(password) =>
+        {
             Reading::nothing(end)
         }
         Some((_, password)) if is_specific(password) => Reading::secret(RULE, at - password.len()..at),
