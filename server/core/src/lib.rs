@@ -4,6 +4,7 @@ mod id;
 mod item;
 pub mod secrets;
 mod session;
+pub mod suggest;
 pub mod text;
 mod window_builder;
 
