@@ -46,7 +46,7 @@ fn check_case(agent: &'static dyn Agent, folder: &Path) {
         for way in &expected.open {
             let subject = Subject::open(agent, &home, way);
             subject.meets(expected);
-            if matches!(way, Way::Id(_)) {
+            if !matches!(way, Way::Path(_)) {
                 subject.is_listed(expected);
             }
             subject.reads_the_same("a second read", &Subject::open(agent, &home, way).session);
@@ -78,6 +78,9 @@ impl<'a> Subject<'a> {
                 let found = agent.find(&home.environment, Scope::IdPrefix(prefix)).unwrap();
                 let shortest = found.into_iter().min_by_key(|location| location.id.len());
                 shortest.unwrap_or_else(|| panic!("{way:?}: not found"))
+            }
+            Way::Listed(index) => {
+                agent.find(&home.environment, Scope::Tree(&home.environment.home)).unwrap().remove(*index)
             }
             Way::Path(path) => {
                 let path = home.environment.home.join(path);
@@ -135,7 +138,9 @@ impl<'a> Subject<'a> {
         let find = |scope| self.agent.find(&self.home.environment, scope).unwrap();
         let lists = |scope| find(scope).iter().any(|location| location.id == self.location.id);
         let cwd = self.session.cwd.as_deref().expect("a stored session has a folder");
-        for scope in [Scope::Machine, Scope::Folder(cwd), Scope::Tree(cwd.parent().unwrap())] {
+        for scope in
+            [Scope::Machine, Scope::Folder(cwd), Scope::Tree(cwd.parent().unwrap()), Scope::IdPrefix(&self.location.id)]
+        {
             assert!(lists(scope), "{:?}: not listed in {scope:?}", self.way);
         }
         let elsewhere = cwd.with_file_name("elsewhere");

@@ -8,17 +8,24 @@ use std::process::Command;
 #[derive(Clone, Debug, Default)]
 pub struct Environment {
     pub home: PathBuf,
+    /// Where to look for the sessions of an agent that keeps them in the project.
+    pub cwd: PathBuf,
     pub variables: BTreeMap<OsString, OsString>,
 }
 
 impl Environment {
     pub fn of_this_process() -> Self {
-        Self { home: std::env::home_dir().unwrap_or_default(), variables: std::env::vars_os().collect() }
+        Self {
+            home: std::env::home_dir().unwrap_or_default(),
+            cwd: std::env::current_dir().unwrap_or_default(),
+            variables: std::env::vars_os().collect(),
+        }
     }
 
     /// A home with no variables set.
     pub fn at(home: impl Into<PathBuf>) -> Self {
-        Self { home: home.into(), variables: BTreeMap::new() }
+        let home = home.into();
+        Self { cwd: home.clone(), home, variables: BTreeMap::new() }
     }
 
     /// A variable's value, unless it is unset or empty.

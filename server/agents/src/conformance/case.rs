@@ -51,6 +51,8 @@ pub struct Expected {
 pub enum Way {
     Id(String),
     Path(PathBuf),
+    /// A place in the listing, for sessions whose id depends on where the home is.
+    Listed(usize),
 }
 
 pub struct Home {
