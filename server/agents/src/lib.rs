@@ -1,11 +1,13 @@
 //! One folder per coding agent, behind the [`Agent`] trait, and the plumbing that they share.
 
 mod agent;
+mod aider;
 #[cfg(test)]
 mod conformance;
 mod environment;
 mod error;
 pub mod image;
+mod json;
 pub mod jsonl;
 mod live;
 pub mod models;
@@ -18,7 +20,7 @@ pub use error::{Context, Error, Result};
 pub use live::{LiveRoute, Readiness};
 
 /// Every supported agent. A file belongs to the first that recognizes it, so the most general comes last.
-pub static AGENTS: &[&dyn Agent] = &[];
+pub static AGENTS: &[&dyn Agent] = &[&aider::Aider, &json::Json];
 
 pub fn named(name: &str) -> Result<&'static dyn Agent> {
     AGENTS.iter().copied().find(|agent| agent.name() == name).ok_or_else(|| {
