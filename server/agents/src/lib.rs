@@ -11,6 +11,7 @@ mod json;
 pub mod jsonl;
 mod live;
 pub mod models;
+mod opencode;
 pub mod platform;
 pub mod shell;
 
@@ -20,7 +21,7 @@ pub use error::{Context, Error, Result};
 pub use live::{LiveRoute, Readiness};
 
 /// Every supported agent. A file belongs to the first that recognizes it, so the most general comes last.
-pub static AGENTS: &[&dyn Agent] = &[&aider::Aider, &json::Json];
+pub static AGENTS: &[&dyn Agent] = &[&opencode::Opencode, &aider::Aider, &json::Json];
 
 pub fn named(name: &str) -> Result<&'static dyn Agent> {
     AGENTS.iter().copied().find(|agent| agent.name() == name).ok_or_else(|| {
