@@ -9,6 +9,8 @@ mod live;
 mod reader;
 mod record;
 mod state;
+#[cfg(test)]
+mod tests;
 mod tools;
 mod window;
 mod writer;

@@ -183,7 +183,8 @@ fn summary_text(summary: &Message) -> Arc<str> {
 
 fn build(header: &Header, Selection { messages, boundary, tail }: &Selection) -> Session {
     let start = boundary.unwrap_or(0);
-    let mut assembly = Assembly { header, builder: WindowBuilder::default(), problems: Vec::new(), changed: 0 };
+    let mut assembly =
+        Assembly { header, builder: WindowBuilder::default(), problems: Vec::new(), changed: 0, newest_part: None };
     let mut rest = 0;
     if let Some(summary) = boundary.and_then(|boundary| summary_of(messages, boundary)) {
         // The pair is one item. opencode's fixed question adds nothing to the summary.
@@ -275,8 +276,9 @@ struct Assembly<'a> {
     header: &'a Header,
     builder: WindowBuilder,
     problems: Vec<Problem>,
-    /// The last time that anything added so far was written.
+    /// The last time that anything added so far was pruned, hidden or summarized.
     changed: i64,
+    newest_part: Option<String>,
 }
 
 impl Assembly<'_> {
@@ -291,13 +293,19 @@ impl Assembly<'_> {
             Role::User => self.add_prompt(message),
             Role::Assistant => self.add_response(message, info, standing),
         }
-        self.changed = message.parts.iter().filter_map(|part| part.written).fold(self.changed, i64::max);
+        for id in message.parts.iter().map(|part| &part.id) {
+            if self.newest_part.as_ref().is_none_or(|newest| is_before(newest, id)) {
+                self.newest_part = Some(id.clone());
+            }
+        }
     }
 
     fn add_prompt(&mut self, message: &Message) {
         if message.compaction().is_some() {
             self.builder.push(Item::new(Kind::Injected, &[&message.id], QUESTION));
         }
+        let hidden = message.parts.iter().filter(|part| matches!(&part.content, Content::Items(it) if it.is_empty()));
+        self.changed = hidden.filter_map(|part| part.written).fold(self.changed, i64::max);
         let mut attached = false;
         for item in message.items() {
             self.builder.push(Item { attached, ..item.clone() });
@@ -336,6 +344,10 @@ impl Assembly<'_> {
         let is_cut_by_undo = self.header.revert.as_ref().is_some_and(|revert| revert.message == message.id);
         let lost_rows = (self.header.removals.iter())
             .any(|removal| !is_before(&message.id, &removal.message) && is_before(&message.id, &removal.event));
-        is_cut_by_undo || lost_rows || message.written.or(info.time.completed).is_some_and(|time| time < self.changed)
+        let gained_parts = self.newest_part.as_ref().is_some_and(|part| is_before(&message.id, part));
+        is_cut_by_undo
+            || lost_rows
+            || gained_parts
+            || message.written.or(info.time.completed).is_some_and(|time| time < self.changed)
     }
 }
