@@ -125,7 +125,7 @@ impl Importer<'_> {
         let mut command = self.environment.command(NAME);
         command.args(words).arg("--pure").current_dir(self.directory).env("PWD", self.directory);
         command.env("OPENCODE_DB", std::path::absolute(self.database).context(cannot_run)?);
-        command.envs(["OPENCODE_DISABLE_AUTOUPDATE", "OPENCODE_DISABLE_MODELS_FETCH", "NO_COLOR"].map(|it| (it, "1")));
+        command.envs(["OPENCODE_DISABLE_AUTOUPDATE", "OPENCODE_DISABLE_MODELS_FETCH"].map(|it| (it, "1")));
         command.stdin(Stdio::null()).stdout(Stdio::null()).stderr(errors.try_clone().context(cannot_run)?);
         let mut child = command.spawn().context(cannot_run)?;
         let deadline = Instant::now() + TIMEOUT;
@@ -144,6 +144,13 @@ impl Importer<'_> {
         }
         let mut said = Vec::new();
         errors.rewind().and_then(|()| errors.take(4096).read_to_end(&mut said)).context(cannot_run)?;
-        Err(Error::new(format!("{name} failed ({status}): {}", text::one_line(&String::from_utf8_lossy(&said), 300))))
+        Err(Error::new(format!("{name} failed ({status}): {}", text::one_line(&without_colours(&said), 300))))
     }
+}
+
+/// opencode colours its errors even in a file, and with `NO_COLOR`.
+fn without_colours(said: &[u8]) -> String {
+    let said = String::from_utf8_lossy(said);
+    let mut pieces = said.split("\x1b[");
+    pieces.next().into_iter().chain(pieces.filter_map(|piece| Some(piece.split_once('m')?.1))).collect()
 }

@@ -129,7 +129,9 @@ fn stand_in(store: &mut Store, ending: &str) {
 #[cfg(unix)]
 #[test]
 fn an_import_counts_only_when_its_rows_are_there() {
-    for (ending, cause) in [("exit 0", "lacks some of the messages"), ("echo 'No room' >&2; exit 1", "No room")] {
+    for (ending, cause) in
+        [("exit 0", "lacks some of the messages"), (r"printf '\033[91mNo \033[0mroom' >&2; exit 1", ": No room")]
+    {
         let mut store = Store::of("plain");
         stand_in(&mut store, ending);
         let session = store.read().unwrap();
