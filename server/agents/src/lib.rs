@@ -2,6 +2,7 @@
 
 mod agent;
 mod aider;
+mod codex;
 #[cfg(test)]
 mod conformance;
 mod environment;
@@ -21,7 +22,7 @@ pub use error::{Context, Error, Result};
 pub use live::{LiveRoute, Readiness};
 
 /// Every supported agent. A file belongs to the first that recognizes it, so the most general comes last.
-pub static AGENTS: &[&dyn Agent] = &[&opencode::Opencode, &aider::Aider, &json::Json];
+pub static AGENTS: &[&dyn Agent] = &[&codex::Codex, &opencode::Opencode, &aider::Aider, &json::Json];
 
 pub fn named(name: &str) -> Result<&'static dyn Agent> {
     AGENTS.iter().copied().find(|agent| agent.name() == name).ok_or_else(|| {

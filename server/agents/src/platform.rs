@@ -106,3 +106,21 @@ pub fn shell_line(words: &[String]) -> String {
     let quoted = words.iter().map(|word| shlex::try_quote(word).unwrap_or_default());
     quoted.collect::<Vec<_>>().join(" ")
 }
+
+#[cfg(unix)]
+pub type LocalSocket = std::os::unix::net::UnixStream;
+#[cfg(not(unix))]
+pub type LocalSocket = std::net::TcpStream;
+
+/// Connects to a Unix socket, on which no read or write waits longer than `patience`.
+pub fn connect_local(path: &Path, patience: std::time::Duration) -> io::Result<LocalSocket> {
+    // A socket's path has a short limit, which agents get round with a link.
+    let path = path.canonicalize()?;
+    #[cfg(unix)]
+    let socket = LocalSocket::connect(path)?;
+    #[cfg(not(unix))]
+    let socket: LocalSocket = Err(io::Error::new(io::ErrorKind::Unsupported, path.display().to_string()))?;
+    socket.set_read_timeout(Some(patience))?;
+    socket.set_write_timeout(Some(patience))?;
+    Ok(socket)
+}

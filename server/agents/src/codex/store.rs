@@ -1,0 +1,235 @@
+//! Codex's home folder: its rollouts, thread names, writer locks and settings.
+
+use std::fs::{self, File, TryLockError};
+use std::io::{self, Cursor, Read, Seek};
+use std::ops::ControlFlow;
+use std::path::{Path, PathBuf};
+use std::sync::{LazyLock, Mutex, PoisonError};
+use std::time::SystemTime;
+
+use rustc_hash::FxHashMap;
+use serde_json::Value;
+
+use super::NAME;
+use super::records::{self, Meta};
+use crate::{Environment, Location, Scope, jsonl, platform};
+
+/// A compressed rollout is unpacked in memory, up to this size.
+pub const UNPACKED_LIMIT: u64 = 512 << 20;
+/// A first record holds the model's instructions, and is about 20 KB.
+const META_LIMIT: u64 = 4 << 20;
+const ACTIVE: &str = "sessions";
+const ARCHIVED: &str = "archived_sessions";
+
+#[derive(Clone)]
+pub struct Store {
+    pub home: PathBuf,
+}
+
+/// A file called `rollout-<time>-<thread>.jsonl`. After a revert, `_<rollout>` follows the thread's id.
+#[derive(Clone)]
+pub struct Rollout {
+    pub path: PathBuf,
+    pub thread: String,
+    revert: Option<String>,
+}
+
+impl Rollout {
+    pub fn named(path: &Path) -> Option<Self> {
+        let name = path.file_name()?.to_str()?.strip_prefix("rollout-")?;
+        let ids = name.trim_end_matches(".zst").strip_suffix(".jsonl")?.get("2027-01-02T17-29-10-".len()..)?;
+        let (thread, revert) = ids.split_once('_').map_or((ids, None), |(thread, revert)| (thread, Some(revert)));
+        is_id(thread).then(|| Self { path: path.to_owned(), thread: thread.to_owned(), revert: revert.map(Into::into) })
+    }
+
+    /// A revert's id grows with time, which the local time in the name may not. Codex prefers an unpacked copy.
+    fn recency(&self) -> impl Ord + use<> {
+        (self.revert.clone(), !is_compressed(&self.path))
+    }
+}
+
+pub fn is_id(id: &str) -> bool {
+    !id.is_empty() && id.bytes().all(|byte| byte.is_ascii_alphanumeric() || byte == b'-')
+}
+
+pub fn is_compressed(path: &Path) -> bool {
+    path.extension().is_some_and(|extension| extension == "zst")
+}
+
+impl Store {
+    pub fn of(environment: &Environment) -> Self {
+        Self { home: environment.folder("CODEX_HOME", ".codex") }
+    }
+
+    /// The store that a file lies in, which need not be the user's.
+    pub fn around(path: &Path) -> Option<Self> {
+        let folder = path.ancestors().take(5).find(|folder| folder.ends_with(ACTIVE) || folder.ends_with(ARCHIVED))?;
+        Some(Self { home: folder.parent()?.to_owned() })
+    }
+
+    pub fn sessions(&self) -> PathBuf {
+        self.home.join(ACTIVE)
+    }
+
+    fn rollouts(&self, with_archived: bool) -> Vec<Rollout> {
+        let mut rollouts = Vec::new();
+        collect(&self.sessions(), 3, &mut rollouts);
+        if with_archived {
+            collect(&self.home.join(ARCHIVED), 3, &mut rollouts);
+        }
+        rollouts
+    }
+
+    /// A thread's files, oldest first.
+    pub fn files_of(&self, thread: &str) -> Vec<PathBuf> {
+        let mut rollouts = self.rollouts(true);
+        rollouts.retain(|rollout| rollout.thread == thread);
+        rollouts.sort_by_cached_key(Rollout::recency);
+        rollouts.into_iter().map(|rollout| rollout.path).collect()
+    }
+
+    /// The file that a [`records::Base`] names. One that was copied out of its store may lie `beside` its heir.
+    pub fn base(&self, id: &str, beside: &Path) -> Option<PathBuf> {
+        let named = |rollouts: Vec<Rollout>| {
+            let named = rollouts.into_iter().filter(|it| it.revert.as_ref().unwrap_or(&it.thread) == id);
+            named.max_by_key(Rollout::recency).map(|rollout| rollout.path)
+        };
+        let mut neighbours = Vec::new();
+        collect(beside.parent()?, 0, &mut neighbours);
+        named(neighbours).or_else(|| named(self.rollouts(true)))
+    }
+
+    /// The newest file of each thread. An archived thread is found only by its id.
+    pub fn find(&self, scope: Scope<'_>) -> Vec<Location> {
+        let mut rollouts = self.rollouts(matches!(scope, Scope::IdPrefix(_)));
+        rollouts.sort_by_cached_key(|rollout| std::cmp::Reverse((rollout.thread.clone(), rollout.recency())));
+        rollouts.dedup_by(|a, b| a.thread == b.thread);
+        rollouts.retain(|rollout| scope.holds(&rollout.thread, || listing(&rollout.path)?.cwd));
+        let locate = |rollout: Rollout| {
+            let parent = listing(&rollout.path).and_then(|listing| listing.parent);
+            Some(Location { parent, ..Location::of_file(NAME, rollout.thread, rollout.path).ok()? })
+        };
+        rollouts.into_iter().filter_map(locate).collect()
+    }
+
+    /// The folders down to the newest day's, with their times. A revert's new file changes one of them.
+    pub fn newest_folders(&self) -> Vec<(PathBuf, Option<SystemTime>)> {
+        let (mut folders, mut next) = (Vec::new(), Some(self.sessions()));
+        while let Some(folder) = next.filter(|_| folders.len() < 4) {
+            let time = modified(&folder);
+            let is_dated = |entry: &fs::DirEntry| entry.file_name().as_encoded_bytes().iter().all(u8::is_ascii_digit);
+            next = platform::entries(&folder).filter(is_dated).map(|entry| entry.path()).max();
+            folders.push((folder, time));
+        }
+        folders
+    }
+
+    pub fn title(&self, thread: &str) -> Option<String> {
+        let (mut index, mut title) = (File::open(self.home.join("session_index.jsonl")).ok()?, None);
+        // Reading forwards also takes records that span lines. The file has one short line a naming.
+        let read = jsonl::read_lines(&mut index, 0, |_, line| {
+            if memchr::memmem::find(line, thread.as_bytes()).is_some()
+                && let Ok(entry) = serde_json::from_str::<Value>(&jsonl::clean(line))
+                && entry["id"] == thread
+            {
+                title = entry["thread_name"].as_str().map(str::to_owned);
+            }
+            ControlFlow::Continue(())
+        });
+        read.ok().and(title)
+    }
+
+    /// Whether a process holds the thread's writer lock. If none does, we hold it between two system calls.
+    pub fn is_loaded(&self, thread: &str) -> bool {
+        let Ok(lock) = File::open(self.home.join(format!("thread-writer-locks/{thread}.lock"))) else { return false };
+        // Closing the file would not be enough: a child that another thread has just forked shares it.
+        matches!(lock.try_lock_shared().map(|()| lock.unlock()), Err(TryLockError::WouldBlock))
+    }
+
+    /// A number at the top level of `config.toml`.
+    pub fn setting(&self, name: &str) -> Option<u64> {
+        let settings: toml_edit::DocumentMut = fs::read_to_string(self.home.join("config.toml")).ok()?.parse().ok()?;
+        settings.get(name)?.as_integer()?.try_into().ok()
+    }
+}
+
+pub fn modified(path: &Path) -> Option<SystemTime> {
+    path.metadata().ok()?.modified().ok()
+}
+
+fn collect(folder: &Path, depth: u32, rollouts: &mut Vec<Rollout>) {
+    for entry in platform::entries(folder) {
+        let path = entry.path();
+        match Rollout::named(&path) {
+            Some(rollout) => rollouts.push(rollout),
+            None if depth > 0 => collect(&path, depth - 1, rollouts),
+            None => {}
+        }
+    }
+}
+
+#[derive(Clone)]
+struct Listing {
+    cwd: Option<PathBuf>,
+    parent: Option<String>,
+}
+
+/// A file's first record never changes, so a process reads it once, however often it lists the store.
+fn listing(path: &Path) -> Option<Listing> {
+    static KNOWN: LazyLock<Mutex<FxHashMap<PathBuf, Listing>>> = LazyLock::new(Mutex::default);
+    let mut known = KNOWN.lock().unwrap_or_else(PoisonError::into_inner);
+    if !known.contains_key(path) {
+        let meta = short_meta(path).or_else(|| Some(first_meta(stream(path).ok()?)?.0))?;
+        let (parent, cwd) = (meta.parent(), meta.cwd.map(|cwd| cwd.canonicalize().unwrap_or(cwd)));
+        known.insert(path.to_owned(), Listing { cwd, parent });
+    }
+    known.get(path).cloned()
+}
+
+/// The fields before the long instructions, from one small read.
+fn short_meta(path: &Path) -> Option<Meta> {
+    let mut head = Vec::with_capacity(2048);
+    stream(path).ok()?.take(2048).read_to_end(&mut head).ok()?;
+    head.truncate(memchr::memmem::find(&head, br#","base_instructions":"#)?);
+    head.extend(b"}}");
+    records::inspect(&head, |record| record.payload::<Meta>()).filter(|it| it.cwd.is_some() && !it.source.is_null())
+}
+
+/// The first record, if it is a `session_meta`, with its whole payload.
+pub fn first_meta(source: impl Read) -> Option<(Meta, Value)> {
+    let mut first = None;
+    let read = jsonl::read_lines(source.take(META_LIMIT), 0, |_, line| {
+        let line = jsonl::clean(line);
+        jsonl::parse_line(&line, 0, |record: records::Record<'_>, _| {
+            if first.is_none() && record.kind == "session_meta" {
+                first = record.payload().zip(record.payload());
+            }
+        });
+        if line.trim().is_empty() { ControlFlow::Continue(()) } else { ControlFlow::Break(()) }
+    });
+    read.ok().and(first)
+}
+
+pub fn stream(path: &Path) -> io::Result<Box<dyn Read>> {
+    let file = File::open(path)?;
+    Ok(if is_compressed(path) { Box::new(zstd::Decoder::new(file)?) } else { Box::new(file) })
+}
+
+pub trait Seekable: Read + Seek {}
+
+impl<T: Read + Seek> Seekable for T {}
+
+/// A rollout's plain bytes.
+pub fn open(path: &Path, limit: u64) -> io::Result<Box<dyn Seekable>> {
+    if !is_compressed(path) {
+        return Ok(Box::new(File::open(path)?));
+    }
+    let mut bytes = Vec::new();
+    if stream(path)?.take(limit + 1).read_to_end(&mut bytes)? as u64 > limit {
+        let megabytes = limit >> 20;
+        return Err(io::Error::other(format!(
+            "it unpacks to over the limit of {megabytes} MiB; resuming it in Codex unpacks it"
+        )));
+    }
+    Ok(Box::new(Cursor::new(bytes)))
+}
