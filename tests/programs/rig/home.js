@@ -111,9 +111,9 @@ export class Home {
     this.#cleanups.push(action);
   }
 
+  /** Stops what was started. The files stay until `run` removes them, when no process is left to write more. */
   async cleanup() {
     while (this.#cleanups.length) await this.#cleanups.pop()();
     if (process.env.KEEPSAKE_KEEP) console.log(`Kept ${this.root}`);
-    else rmSync(this.root, { recursive: true, force: true, maxRetries: 5 });
   }
 }

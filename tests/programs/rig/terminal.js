@@ -9,6 +9,7 @@ export class Terminal {
   #home;
   #socket;
   #server;
+  #pid;
 
   /**
    * @param {import("./home.js").Home} home
@@ -23,7 +24,9 @@ export class Terminal {
     const config = home.write(`${terminal.#socket}.conf`, "set -g remain-on-exit on\nset -g status off\n");
     terminal.#server = home.start(program("tmux"), ["-D", "-u", "-f", config, "-S", terminal.#socket]);
     await terminal.#server.until(() => existsSync(terminal.#socket));
-    await terminal.#tmux(["new-session", "-d", "-x", `${columns}`, "-y", `${rows}`, "bash", "-c", commandLine]);
+    const session = ["new-session", "-d", "-P", "-F", "#{pane_pid}", "-x", `${columns}`, "-y", `${rows}`];
+    terminal.#pid = Number(await terminal.#tmux([...session, "bash", "-c", commandLine]));
+    home.onCleanup(() => terminal.close());
     return terminal;
   }
 
@@ -69,8 +72,9 @@ export class Terminal {
     await this.press("Enter");
   }
 
-  /** Hangs up, as closing the window would. */
-  close() {
-    return this.#server.stop("SIGTERM");
+  /** Hangs up, as closing the window would, and waits: agents write to their files as they exit. */
+  async close() {
+    await this.#server.stop("SIGTERM");
+    await until(() => !existsSync(`/proc/${this.#pid}`));
   }
 }

@@ -34,7 +34,11 @@ import { responses } from "./responses.js";
 
 const APIS = [anthropic, responses, chat];
 const OVERFLOW = "context_length_exceeded";
-const DEFAULT_TEXT = { summarizer: "MOCK SUMMARY of the earlier work.", title: '{"title":"Mock title"}' };
+// Claude Code asks again for a summary that lacks these tags.
+const DEFAULT_TEXT = {
+  summarizer: "<summary>MOCK SUMMARY of the earlier work.</summary>",
+  title: '{"title":"Mock title"}',
+};
 
 /** @param {Api} api @returns {Request} */
 function readRequest(api, path, headers, body) {
