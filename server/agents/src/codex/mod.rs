@@ -74,7 +74,11 @@ impl Agent for Codex {
     fn compacts_at(&self, environment: &Environment, session: &Session, window: u64) -> Option<u64> {
         let stated = session.window.filter(|window| window.source == WindowSource::Agent);
         let limit = stated.map_or(window, |window| window.tokens).saturating_mul(90) / 95;
-        Some(Store::of(environment).setting("model_auto_compact_token_limit").map_or(limit, |lower| lower.min(limit)))
+        Some(
+            Store::of(environment)
+                .number_setting("model_auto_compact_token_limit")
+                .map_or(limit, |lower| lower.min(limit)),
+        )
     }
 
     fn draft(&self, environment: &Environment, successor: &Successor<'_>) -> Result<Draft> {

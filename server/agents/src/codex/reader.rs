@@ -140,7 +140,7 @@ impl RolloutReader {
         session.native["hasItemsBeforeTurns"] = window.has_items_before_turns.into();
         session.problems.extend(loaded.broken_link.clone());
         let unstated = || {
-            let (nominal, source) = match self.store.setting("model_context_window") {
+            let (nominal, source) = match self.store.number_setting("model_context_window") {
                 Some(nominal) => (nominal, WindowSource::Agent),
                 None => (DEFAULT_WINDOW, WindowSource::Table),
             };

@@ -146,10 +146,20 @@ impl Store {
         matches!(lock.try_lock_shared().map(|()| lock.unlock()), Err(TryLockError::WouldBlock))
     }
 
-    /// A number at the top level of `config.toml`.
-    pub fn setting(&self, name: &str) -> Option<u64> {
+    /// A value from `config.toml`. Older versions let the file choose a profile of its own, which comes first.
+    fn setting(&self, name: &str) -> Option<toml_edit::Item> {
         let settings: toml_edit::DocumentMut = fs::read_to_string(self.home.join("config.toml")).ok()?.parse().ok()?;
-        settings.get(name)?.as_integer()?.try_into().ok()
+        let of_profile = || settings.get("profiles")?.get(settings.get("profile")?.as_str()?)?.get(name);
+        of_profile().or(settings.get(name)).cloned()
+    }
+
+    pub fn number_setting(&self, name: &str) -> Option<u64> {
+        self.setting(name)?.as_integer()?.try_into().ok()
+    }
+
+    /// The provider that a new thread would use.
+    pub fn model_provider(&self) -> String {
+        self.setting("model_provider").as_ref().and_then(toml_edit::Item::as_str).unwrap_or("openai").to_owned()
     }
 }
 

@@ -35,7 +35,7 @@ pub fn draft(store: &Store, successor: &Successor<'_>) -> Draft {
         turn: Uuid::now_v7().to_string(),
     };
     let size = source.and_then(|session| session.window).map(|window| window.tokens);
-    rollout.meta(&native["meta"], successor);
+    rollout.meta(store, &native["meta"], successor);
     rollout.event(json!({"type": "task_started", "turn_id": rollout.turn, "model_context_window": size}));
     let items = history::response_items(successor.history);
     let (preamble, conversation) = items.split_at(items.iter().take_while(|it| it.item.kind == Kind::Preamble).count());
@@ -95,8 +95,7 @@ impl NewRollout {
         self.record("event_msg", &payload, None);
     }
 
-    /// Without a `model_provider`, Codex resumes with the user's own.
-    fn meta(&mut self, source: &Value, successor: &Successor<'_>) {
+    fn meta(&mut self, store: &Store, source: &Value, successor: &Successor<'_>) {
         let mut meta = json!({
             "session_id": self.thread,
             "id": self.thread,
@@ -104,6 +103,8 @@ impl NewRollout {
             "cwd": successor.cwd.to_string_lossy(),
             "originator": "keepsake",
             "cli_version": super::VERIFIED.last(),
+            // The app-server resumes no thread that lacks this.
+            "model_provider": store.model_provider(),
             // The picker hides the threads of scripts and sub-agents.
             "source": if source["source"] == "vscode" { "vscode" } else { "cli" },
         });

@@ -108,3 +108,16 @@ fn text_taken_out_of_the_preamble_is_in_no_other_record() {
     ];
     assert!(!holds(&redraft(&records, |items| items[0].set_text("# AGENTS.md instructions")).1, "opensesame"));
 }
+
+#[test]
+fn a_thread_without_a_source_names_the_provider_that_the_user_has_set() {
+    let home = Home::new();
+    let provider = |settings: &str| {
+        fs::write(home.path("config.toml"), settings).unwrap();
+        let successor = Successor { source: None, cwd: Path::new("/w"), title: None, history: &[], tokens: 0 };
+        lines(&Codex.draft(&home.environment, &successor).unwrap())[0]["payload"]["model_provider"].clone()
+    };
+    assert_eq!(provider(""), "openai");
+    assert_eq!(provider("\u{feff}model_provider = 'own'\r\n"), "own");
+    assert_eq!(provider("profile = 'work'\nmodel_provider = 'own'\nprofiles.work.model_provider = 'firm'"), "firm");
+}
