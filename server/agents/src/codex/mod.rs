@@ -1,5 +1,6 @@
 //! OpenAI's Codex. A thread is a "rollout": JSON Lines under `$CODEX_HOME/sessions`, in one file or several.
 
+mod catalog;
 mod daemon;
 mod effects;
 mod history;

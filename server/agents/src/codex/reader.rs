@@ -1,12 +1,11 @@
 //! Follows a thread as it grows, and as Codex moves it from file to file.
 
 use std::io::{self, Read, Seek, SeekFrom};
-use std::path::PathBuf;
-use std::time::SystemTime;
 
 use keepsake_core::{Calibration, NativeCompaction, Problem, Session, WindowSource};
 use serde_json::Value;
 
+use super::catalog::Catalog;
 use super::records::Meta;
 use super::store::{self, Rollout, Store};
 use super::thread::Thread;
@@ -22,7 +21,7 @@ pub struct RolloutReader {
     location: Location,
     /// Only a file in a store can have a successor.
     is_stored: bool,
-    folders: Vec<(PathBuf, Option<SystemTime>)>,
+    name: Option<String>,
     follower: Follower,
     loaded: Option<Loaded>,
 }
@@ -44,34 +43,38 @@ impl RolloutReader {
             is_stored: around.is_some(),
             store: around.unwrap_or_else(|| Store::of(environment)),
             location: location.clone(),
-            folders: Vec::new(),
+            name: None,
             follower: Follower::new(&location.path),
             loaded: None,
         }
     }
 
-    /// Moves to the thread's newest file, after a revert, archiving or compression.
-    fn relocate(&mut self) {
-        if self.is_stored {
-            self.folders = self.store.newest_folders();
-            if let Some(path) = self.store.files_of(&self.location.id).pop().filter(|it| it != self.follower.path()) {
-                self.follower = Follower::new(path);
-            }
+    /// Moves to the file that a revert started, and says whether the thread's name has changed.
+    fn follow_store(&mut self) -> bool {
+        if !self.is_stored {
+            return false;
         }
+        let catalog = Catalog::of(&self.store);
+        let current = Rollout::named(self.follower.path()).map(|rollout| rollout.recency());
+        if let Some(newer) = catalog.newest.get(&self.location.id).filter(|newest| Some(newest.recency()) > current) {
+            self.follower = Follower::new(&newer.path);
+        }
+        let name = catalog.names.get(&self.location.id).cloned();
+        std::mem::replace(&mut self.name, name) != self.name
     }
 
     /// Says whether anything changed.
     fn update(&mut self) -> io::Result<bool> {
-        if self.folders.is_empty() || self.folders.iter().any(|(folder, time)| store::modified(folder) != *time) {
-            self.relocate();
-        }
-        let change = self.follower.poll().or_else(|_| {
-            self.relocate();
+        let is_renamed = self.follow_store();
+        // Archiving and compressing both move the file.
+        let change = self.follower.poll().or_else(|error| {
+            let moved = self.store.files_of(&self.location.id).pop().filter(|_| self.is_stored).ok_or(error)?;
+            self.follower = Follower::new(moved);
             self.follower.poll()
         })?;
         let is_compressed = store::is_compressed(self.follower.path());
         match (change, &mut self.loaded) {
-            (Change::None, _) => return Ok(false),
+            (Change::None, _) => return Ok(is_renamed),
             (Change::Appended { mut file, from, length }, Some(loaded)) if !is_compressed => {
                 file.seek(SeekFrom::Start(from))?;
                 let start = Position { file: loaded.newest_file, offset: from };
@@ -108,7 +111,7 @@ impl RolloutReader {
 
     fn earlier_window(&mut self, back: usize) -> io::Result<Option<Window>> {
         if self.loaded.is_none() {
-            self.relocate();
+            self.follow_store();
             self.load()?;
         }
         let mut thread = self.thread()?;
@@ -149,7 +152,7 @@ impl RolloutReader {
         let baseline = loaded.window.baseline.filter(|tokens| *tokens > 0);
         Session {
             cwd: loaded.meta.cwd.clone(),
-            title: self.store.title(&self.location.id).or(session.title.take()),
+            title: self.name.clone().or(session.title.take()),
             version: loaded.meta.cli_version.clone(),
             forked_from: loaded.meta.forked_from_id.clone(),
             calibration: Calibration { baseline, bytes_per_token: Some(BYTES_PER_TOKEN) },

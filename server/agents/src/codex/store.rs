@@ -5,7 +5,6 @@ use std::io::{self, Cursor, Read, Seek};
 use std::ops::ControlFlow;
 use std::path::{Path, PathBuf};
 use std::sync::{LazyLock, Mutex, PoisonError};
-use std::time::SystemTime;
 
 use rustc_hash::FxHashMap;
 use serde_json::Value;
@@ -43,7 +42,7 @@ impl Rollout {
     }
 
     /// A revert's id grows with time, which the local time in the name may not. Codex prefers an unpacked copy.
-    fn recency(&self) -> impl Ord + use<> {
+    pub fn recency(&self) -> impl Ord + use<> {
         (self.revert.clone(), !is_compressed(&self.path))
     }
 }
@@ -71,7 +70,7 @@ impl Store {
         self.home.join(ACTIVE)
     }
 
-    fn rollouts(&self, with_archived: bool) -> Vec<Rollout> {
+    pub fn rollouts(&self, with_archived: bool) -> Vec<Rollout> {
         let mut rollouts = Vec::new();
         collect(&self.sessions(), 3, &mut rollouts);
         if with_archived {
@@ -112,33 +111,6 @@ impl Store {
         rollouts.into_iter().filter_map(locate).collect()
     }
 
-    /// The folders down to the newest day's, with their times. A revert's new file changes one of them.
-    pub fn newest_folders(&self) -> Vec<(PathBuf, Option<SystemTime>)> {
-        let (mut folders, mut next) = (Vec::new(), Some(self.sessions()));
-        while let Some(folder) = next.filter(|_| folders.len() < 4) {
-            let time = modified(&folder);
-            let is_dated = |entry: &fs::DirEntry| entry.file_name().as_encoded_bytes().iter().all(u8::is_ascii_digit);
-            next = platform::entries(&folder).filter(is_dated).map(|entry| entry.path()).max();
-            folders.push((folder, time));
-        }
-        folders
-    }
-
-    pub fn title(&self, thread: &str) -> Option<String> {
-        let (mut index, mut title) = (File::open(self.home.join("session_index.jsonl")).ok()?, None);
-        // Reading forwards also takes records that span lines. The file has one short line a naming.
-        let read = jsonl::read_lines(&mut index, 0, |_, line| {
-            if memchr::memmem::find(line, thread.as_bytes()).is_some()
-                && let Ok(entry) = serde_json::from_str::<Value>(&jsonl::clean(line))
-                && entry["id"] == thread
-            {
-                title = entry["thread_name"].as_str().map(str::to_owned);
-            }
-            ControlFlow::Continue(())
-        });
-        read.ok().and(title)
-    }
-
     /// Whether a process holds the thread's writer lock. If none does, we hold it between two system calls.
     pub fn is_loaded(&self, thread: &str) -> bool {
         let Ok(lock) = File::open(self.home.join(format!("thread-writer-locks/{thread}.lock"))) else { return false };
@@ -161,10 +133,6 @@ impl Store {
     pub fn model_provider(&self) -> String {
         self.setting("model_provider").as_ref().and_then(toml_edit::Item::as_str).unwrap_or("openai").to_owned()
     }
-}
-
-pub fn modified(path: &Path) -> Option<SystemTime> {
-    path.metadata().ok()?.modified().ok()
 }
 
 fn collect(folder: &Path, depth: u32, rollouts: &mut Vec<Rollout>) {

@@ -25,8 +25,6 @@ fn a_reader_follows_its_thread_through_reverts_archiving_and_compression() {
     home.write("a_r1", &heir("a", 2, "2"));
     let newest = home.path("sessions/2027/01/03/rollout-2027-01-03T09-00-00-a_r2.jsonl");
     append(&newest, &heir("r1", 4, "3"));
-    // The clock that stamps folders may not have ticked since the first read.
-    fs::File::open(home.path("sessions")).and_then(|folder| folder.set_modified(std::time::UNIX_EPOCH)).ok();
     let expected = ["prompt: 1", "prompt: 2", "prompt: 3", "prompt: Undone."];
     assert_eq!(outline(&reader.refresh().unwrap().unwrap().items), expected);
     assert_eq!(Codex.find(&home.environment, Scope::Machine).unwrap().len(), 1);
