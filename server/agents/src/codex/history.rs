@@ -1,9 +1,9 @@
 //! From our items back to Codex's response items.
 
-use keepsake_core::{Call, Item, Kind, Outcome};
+use keepsake_core::{Call, Image, Item, Kind, Outcome};
 use serde_json::{Map, Value, json};
 
-use super::items::OUR_ID;
+use super::items::{IMAGE_END, OUR_ID, is_image_label};
 use super::records::{Fields, Shape};
 use crate::image;
 
@@ -24,12 +24,10 @@ pub fn response_items(history: &[Item]) -> Vec<Written<'_>> {
         let mut outputs = Vec::new();
         for item in response {
             let fields = Fields::of(item);
-            let takes_image =
-                |last: &&mut Written<'_>| item.kind == Kind::Image && item.attached && last.item.kind == Kind::Prompt;
-            if let Some(content) =
-                written.last_mut().filter(takes_image).and_then(|it| it.payload["content"].as_array_mut())
+            if let Some(prompt) =
+                written.last_mut().filter(|last| last.item.kind == Kind::Prompt && is_attachment(item))
+                && attach(item, &fields, prompt).is_some()
             {
-                content.extend(content_of(item, &fields, "input_text"));
                 continue;
             }
             let mut payloads = recorded(item).unwrap_or_else(|| rebuilt(item, &fields)).into_iter();
@@ -39,6 +37,30 @@ pub fn response_items(history: &[Item]) -> Vec<Written<'_>> {
         written.append(&mut outputs);
     }
     written
+}
+
+fn is_attachment(item: &Item) -> bool {
+    let is_plain = item.text.is_empty() || is_image_label(&item.text);
+    item.kind == Kind::Image && item.attached && is_plain && matches!(&item.images[..], [image] if is_picture(image))
+}
+
+/// Puts an image back into its prompt's message.
+fn attach(image: &Item, fields: &Fields, prompt: &mut Written<'_>) -> Option<()> {
+    let mut parts = content_of(image, fields, "input_text");
+    parts.extend((!image.text.is_empty()).then(|| json!({"type": "input_text", "text": IMAGE_END})));
+    let own_parts = content_of(prompt.item, &Fields::of(prompt.item), "input_text").len();
+    let content = prompt.payload.get_mut("content")?.as_array_mut()?;
+    let at = content.len().checked_sub(if fields.leads { own_parts } else { 0 })?;
+    content.splice(at..at, parts);
+    mark_origin(&mut prompt.payload, "user.text");
+    Some(())
+}
+
+fn mark_origin(message: &mut Value, origin: &str) {
+    let of_part =
+        |part: &Value| if origin == "user.text" && part["type"] == "input_image" { "user.image" } else { origin };
+    let origins: Vec<_> = message["content"].as_array().into_iter().flatten().map(of_part).collect();
+    message[ORIGIN] = json!({"content_item_kinds": origins});
 }
 
 fn recorded(item: &Item) -> Option<Vec<Value>> {
@@ -77,8 +99,7 @@ fn rebuilt(item: &Item, fields: &Fields) -> Vec<Value> {
     // Codex's own compaction keeps the messages that are marked as typed.
     let origin = if item.kind == Kind::Prompt { Some("user.text") } else { fields.origin.as_deref() };
     if let Some(origin) = origin {
-        let parts = message["content"].as_array().map_or(0, Vec::len);
-        message[ORIGIN] = json!({"content_item_kinds": vec![origin; parts]});
+        mark_origin(&mut message, origin);
     }
     vec![message]
 }
@@ -124,7 +145,15 @@ fn laid_out(item: &Item, fields: &Fields, text_type: &str) -> Option<Vec<Value>>
     (!parts.is_empty() && rest.is_empty() && images.next().is_none()).then_some(parts)
 }
 
-fn image_part(image: &keepsake_core::Image, detail: Option<&str>) -> Value {
+fn is_picture(image: &Image) -> bool {
+    image.media_type.starts_with("image")
+}
+
+fn image_part(image: &Image, detail: Option<&str>) -> Value {
+    // Other agents attach documents too, which Codex has no way to send.
+    if !is_picture(image) {
+        return json!({"type": "input_text", "text": image.label()});
+    }
     let mut part = json!({"type": "input_image", "image_url": image::to_url(image)});
     if let Some(detail) = detail {
         part["detail"] = detail.into();

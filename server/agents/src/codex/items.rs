@@ -13,6 +13,8 @@ pub const ENCRYPTED_SUMMARY: &str =
 /// its own compactions, so the item keeps its kind and its marks.
 pub const OUR_ID: &str = "msg_keepsake_";
 
+pub const IMAGE_END: &str = "</image>";
+
 /// The shell command that opens a turn for a live hand-over.
 pub const MARKER_COMMAND: &str = "true # keepsake compacted this thread";
 
@@ -110,18 +112,32 @@ pub fn add_output(item: &mut Item, source: &ResponseItem<'_>, raw: &RawValue, ou
 fn message(source: &ResponseItem<'_>, raw: &RawValue) -> Vec<Item> {
     let (role, no_origin) = (source.role.as_deref().unwrap_or("user"), Origin::default());
     let origin = source.origin.as_ref().unwrap_or(&no_origin);
+    let fields = |name: Option<&String>, parts| {
+        let role = matches!(role, "developer" | "system").then(|| role.to_owned());
+        Fields { role, parts, phase: source.phase.clone(), origin: name.cloned(), ..Fields::default() }
+    };
     let ours = source.id.as_deref().and_then(our_item);
     let (mut runs, mut images) = (Vec::<(Kind, Option<&String>, Content)>::new(), Vec::new());
     let parts = parts(source.content);
-    let has_image = parts.iter().any(|part| part.image_url.is_some());
-    for (index, part) in parts.into_iter().enumerate() {
-        let Some(text) = &part.text else {
-            images.extend(part.image_url.is_some().then(|| Content::from_iter([part])));
-            continue;
-        };
-        if has_image && is_image_tag(text) {
+    // Only a prompt shares its message with other items.
+    if let Some((kind, id)) = ours.filter(|(kind, _)| *kind != Kind::Prompt) {
+        let content = Content::from_iter(parts);
+        let mut item = Item { id, images: content.images, ..Item::new(kind, &[], content.text) };
+        fields(origin.content_item_kinds.iter().flatten().next(), content.parts).store(&mut item);
+        return vec![item];
+    }
+    let mut parts = parts.into_iter().enumerate().peekable();
+    while let Some((index, part)) = parts.next() {
+        let label = part.text.as_deref().filter(|text| is_image_label(text));
+        if let Some((_, image)) = parts.next_if(|(_, next)| label.is_some() && next.image_url.is_some()) {
+            parts.next_if(|(_, next)| next.text.as_deref() == Some(IMAGE_END));
+            images.push((runs.is_empty(), Content::from_iter([part, image])));
             continue;
         }
+        let Some(text) = &part.text else {
+            images.extend(part.image_url.is_some().then(|| (runs.is_empty(), Content::from_iter([part]))));
+            continue;
+        };
         let name = origin.content_item_kinds.as_ref().and_then(|names| names.get(index));
         let is_from_hook = origin.content_item_metadata[index]["provenance"]["hook"] == true;
         let kind = ours.map_or_else(|| classify(role, name.map_or("", |name| name), is_from_hook, text), |ours| ours.0);
@@ -137,18 +153,15 @@ fn message(source: &ResponseItem<'_>, raw: &RawValue) -> Vec<Item> {
         let mut item = Item::new(kind, &[source.id.as_deref().unwrap_or(&content.text)], &*content.text);
         item.id = ours.map_or(item.id, |ours| ours.1);
         item.native.record = (kind == Kind::Preamble && is_one_item).then(|| raw.get().into());
-        let role = matches!(role, "developer" | "system").then(|| role.to_owned());
-        let parts = if content.parts.len() > 1 { content.parts } else { Vec::new() };
-        Fields { role, parts, phase: source.phase.clone(), origin: name.cloned(), ..Fields::default() }
-            .store(&mut item);
+        fields(name, content.parts).store(&mut item);
         items.push(item);
     }
     let owner = items.iter().rfind(|item| item.kind == Kind::Prompt).map(|prompt| prompt.id);
-    for (index, content) in images.into_iter().enumerate() {
+    for (index, (leads, content)) in images.into_iter().enumerate() {
         let identity = owner.as_ref().map_or(text::end(&content.images[0].data, 256), ItemId::as_str);
-        let mut item = Item::new(Kind::Image, &[identity, &index.to_string()], "");
+        let mut item = Item::new(Kind::Image, &[identity, &index.to_string()], content.text);
         (item.images, item.attached) = (content.images, owner.is_some());
-        Fields { parts: content.parts, ..Fields::default() }.store(&mut item);
+        Fields { leads, parts: content.parts, ..Fields::default() }.store(&mut item);
         items.push(item);
     }
     items
@@ -160,9 +173,9 @@ fn our_item(id: &str) -> Option<(Kind, ItemId)> {
     Some((kind, id.parse().ok()?))
 }
 
-fn is_image_tag(text: &str) -> bool {
-    matches!(text, "<image>" | "</image>")
-        || (text.starts_with("<image name=") && text.ends_with('>') && !text.contains('\n'))
+/// Codex puts an attached image between this and [`IMAGE_END`], so that the prompt can name it.
+pub fn is_image_label(text: &str) -> bool {
+    text == "<image>" || (text.starts_with("<image name=") && text.ends_with('>') && !text.contains('\n'))
 }
 
 fn classify(role: &str, origin: &str, is_from_hook: bool, text: &str) -> Kind {

@@ -199,6 +199,9 @@ pub struct Fields {
     /// Where Codex cuts this output, in tokens.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub output_limit: Option<u64>,
+    /// An attached image came before the text of its prompt.
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    pub leads: bool,
     /// How the text and images were laid out, if as a list.
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub parts: Vec<Shape>,

@@ -121,3 +121,14 @@ fn a_thread_without_a_source_names_the_provider_that_the_user_has_set() {
     assert_eq!(provider("\u{feff}model_provider = 'own'\r\n"), "own");
     assert_eq!(provider("profile = 'work'\nmodel_provider = 'own'\nprofiles.work.model_provider = 'firm'"), "firm");
 }
+
+#[test]
+fn images_keep_their_names_and_their_places_in_a_prompt() {
+    let text = |text: &str| json!({"type": "input_text", "text": text});
+    let picture = json!({"type": "input_image", "image_url": "data:image/png;base64,AAAA", "detail": "high"});
+    let named = |name: &str| [text(&format!("<image name=[{name}]>")), picture.clone(), text("</image>")];
+    let content = [&named("A")[..], &named("B"), &[text("Make [A] like [B]."), picture.clone()]].concat();
+    let (history, draft) = redraft(&[item(json!({"type": "message", "role": "user", "content": content}))], |_| {});
+    assert_eq!(&*history[0].text, "Make [A] like [B].");
+    assert_eq!(payloads(&lines(&draft))[0]["content"], json!(content));
+}
