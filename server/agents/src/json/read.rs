@@ -1,5 +1,7 @@
 //! From messages to items.
 
+use std::collections::VecDeque;
+
 use keepsake_core::{Image, Item, ItemId, Kind, Outcome, Problem, Session, WindowBuilder, text};
 use rustc_hash::FxHashMap;
 use serde_json::{Map, Value, json};
@@ -56,6 +58,8 @@ struct List {
     /// The digest's id or the first prompt's, which tells this conversation's items from any other's.
     seed: Option<ItemId>,
     repeats: FxHashMap<ItemId, usize>,
+    /// The calls that have no result yet, with their message's offset, by the id that the list gives them.
+    waiting: FxHashMap<String, VecDeque<(u64, String)>>,
     after_assistant: bool,
 }
 
@@ -113,6 +117,7 @@ impl List {
         for (index, part) in parts.into_iter().enumerate() {
             let whole = (index == 0).then(|| message.clone());
             let mut share = Share { message: key.clone(), parts: count, whole, block: None };
+            let mut is_renamed = false;
             let mut item = match part {
                 Part::Result { id, content, failed } => {
                     self.take_result(offset, id, content, failed, share);
@@ -122,7 +127,15 @@ impl List {
                 Part::Image(image) => Item { images: vec![image.clone()], ..self.item(Kind::Image, &image.data, "") },
                 Part::Call { id, name, input } => {
                     let input = input.as_str().map_or_else(|| input.to_string(), str::to_owned);
-                    let mut item = Item { id: self.item(Kind::Tool, id, "").id, ..Item::tool(id, name, input) };
+                    let item_id = self.item(Kind::Tool, id, "").id;
+                    // Some servers number the calls of each response from 0, and a history needs distinct ids.
+                    let call_id =
+                        if self.window.call(id).is_some() { format!("{id}_{item_id}") } else { id.to_owned() };
+                    is_renamed = call_id != id;
+                    let mut item = Item { id: item_id, ..Item::tool(&call_id, name, input) };
+                    let waiting = self.waiting.entry(id.to_owned()).or_default();
+                    waiting.retain(|(message, _)| *message == offset);
+                    waiting.push_back((offset, call_id));
                     item.effects = item.call.iter().flat_map(effects::of).collect();
                     item
                 }
@@ -137,20 +150,24 @@ impl List {
             item.attached = has_prompt && item.kind != Kind::Prompt;
             has_prompt |= item.kind == Kind::Prompt;
             item.native = origin::native(&place, &Record { own: Some(share), result: None });
+            item.native.record.take_if(|_| is_renamed);
             self.window.push(item).offsets.push(offset);
         }
     }
 
     fn take_result(&mut self, offset: u64, id: &str, result: &Value, failed: bool, share: Share) {
-        let Some(item) = self.window.call(id).filter(|item| item.outcome() == Some(Outcome::Pending)) else {
+        let call_id = self.waiting.get_mut(id).and_then(VecDeque::pop_front);
+        let Some(item) = call_id.and_then(|(_, call_id)| self.window.call(&call_id)) else {
             return self.damage(offset, "has a result that no call waits for, which was skipped");
         };
         let (text, images) = content(result);
         item.set_result(text, if failed { Outcome::Failed } else { Outcome::Succeeded });
         item.images = images;
         item.offsets.push(offset);
-        let (place, record) = origin::of(item);
-        item.native = origin::native(&place, &Record { result: Some(share), ..record });
+        if item.native.record.is_some() {
+            let (place, record) = origin::of(item);
+            item.native = origin::native(&place, &Record { result: Some(share), ..record });
+        }
     }
 
     fn damage(&mut self, offset: u64, what: &str) {

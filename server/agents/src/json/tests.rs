@@ -72,6 +72,19 @@ fn a_changed_message_is_rebuilt_in_its_dialect_without_unknown_fields() {
 }
 
 #[test]
+fn calls_that_share_an_id_are_told_apart() {
+    let call = json!({"id": "call_0", "type": "function", "function": {"name": "x", "arguments": "{}"}});
+    let calls = |count| json!({"role": "assistant", "tool_calls": vec![&call; count]});
+    let result = |text| json!({"role": "tool", "tool_call_id": "call_0", "content": text});
+    let list = json!([calls(1), result("1"), calls(2), result("2"), result("3")]);
+    let items = read(&rewritten(&list.to_string(), |_| {})).unwrap().items;
+    assert_eq!(items.iter().map(|item| &*item.text).collect::<Vec<_>>(), ["1", "2", "3"]);
+    let written = value(&rewritten(&list.to_string(), |_| {}));
+    let ids: std::collections::BTreeSet<_> = [1, 3, 4].map(|index| written[index]["tool_call_id"].as_str()).into();
+    assert_eq!(ids.len(), 3);
+}
+
+#[test]
 fn ids_outlast_growth_and_differ_between_repeats_chats_and_compactions() {
     let ids = |texts: &[&str]| {
         let list: Value = texts.iter().map(|text| json!({"role": "user", "content": text})).collect();
