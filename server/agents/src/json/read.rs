@@ -11,6 +11,7 @@ use super::effects;
 use super::origin::{self, Dialect, Place, Record, Share, Style};
 use crate::{image, models};
 
+const ROLES: [&str; 5] = ["system", "developer", "user", "assistant", "tool"];
 /// The fields of a request body that the model reads.
 const STANDING_FIELDS: [&str; 4] = ["system", "instructions", "tools", "functions"];
 const REASONING_FIELDS: [&str; 4] = ["reasoning_content", "reasoning", "reasoning_details", "thinking_blocks"];
@@ -34,6 +35,10 @@ pub fn session(document: Document) -> Result<Session, String> {
     }
     if let Some(index) = messages.iter().position(|(_, message)| message["function_call"].is_object()) {
         return Err(format!("message {} has a \"function_call\", the old form of \"tool_calls\"", index + 1));
+    }
+    let has_unknown_role = |message: &Value| message["role"].as_str().is_some_and(|role| !ROLES.contains(&role));
+    if let Some(index) = messages.iter().position(|(_, message)| has_unknown_role(message)) {
+        return Err(format!("the role of message {} is none of {}", index + 1, ROLES.join(", ")));
     }
     let mut list = List { problems, ..List::default() };
     let mut model = None;
@@ -178,7 +183,7 @@ impl List {
 fn kind_of(role: &str, for_user: Kind) -> Kind {
     match role {
         "system" | "developer" => Kind::Preamble,
-        "assistant" | "model" | "ai" => Kind::Answer,
+        "assistant" => Kind::Answer,
         _ => for_user,
     }
 }

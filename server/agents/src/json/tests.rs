@@ -109,6 +109,7 @@ fn a_file_that_is_no_list_gets_an_error_that_names_the_cause() {
         (r#"[{"role": "user", "content": "a"},]"#, "is not valid at line 1"),
         ("{\"messages\": []}\n{\"messages\": []}", "more than one list"),
         (r#"[{"role": "assistant", "content": null, "function_call": {}}]"#, "the old form"),
+        (r#"[{"role": "user", "content": "a"}, {"role": "Bot", "content": "b"}]"#, "the role of message 2"),
     ] {
         let message = read(text).unwrap_err().message;
         assert!(message.contains(cause), "{text}: {message}");
