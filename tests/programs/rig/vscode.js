@@ -1,0 +1,132 @@
+// Real VS Code: code-server, drawn by a headless Chromium.
+import { mkdirSync } from "node:fs";
+import { dirname, join } from "node:path";
+import { chromium } from "playwright-core";
+import { keepsakeBinary, program, repository } from "./programs.js";
+import { until } from "./until.js";
+
+const QUIET = {
+  "chat.disableAIFeatures": true,
+  "editor.minimap.enabled": false,
+  "extensions.autoCheckUpdates": false,
+  "git.enabled": false,
+  "telemetry.telemetryLevel": "off",
+  "terminal.integrated.gpuAcceleration": "off",
+  "workbench.secondarySideBar.defaultVisibility": "hidden",
+  "workbench.startupEditor": "none",
+  "workbench.welcomePage.walkthroughs.openOnInstall": false,
+};
+
+/** One window on the home's project, with a freshly built VSIX installed. */
+export class VsCode {
+  /**
+   * @param {import("./home.js").Home} home
+   * @param {import("playwright-core").Page} page
+   */
+  constructor(home, page) {
+    this.home = home;
+    this.page = page;
+    this.gauge = page.locator('.statusbar-item[id$="keepsake.gauge"]');
+    this.editor = page.locator(".editor-group-container.active");
+    this.picker = page.locator(".quick-input-widget");
+    this.hover = page.locator(".monaco-hover").filter({ visible: true });
+  }
+
+  /**
+   * @param {import("./home.js").Home} home
+   * @param {Record<string, unknown>} [settings]
+   */
+  static async open(home, settings = {}) {
+    const vsix = join(home.tmp, "keepsake.vsix");
+    await home.run(process.execPath, ["scripts/package.mjs", "--out", vsix], {
+      cwd: join(repository, "vscode"),
+      env: { KEEPSAKE_BIN: keepsakeBinary() },
+      timeout: 300_000,
+    });
+    writeSettings(home, settings);
+    const codeServer = program("code-server");
+    const env = { PATH: `${dirname(codeServer)}:${home.env.PATH}`, EXTENSIONS_GALLERY: "{}" };
+    // Without this flag, conda's launcher installs into its own folder, which outlives the test.
+    const extensions = ["--extensions-dir", home.resolve("~/.local/share/code-server/extensions")];
+    await home.run(codeServer, [...extensions, "--install-extension", vsix], { env });
+    const flags = [...extensions, "--disable-telemetry", "--disable-update-check", "--disable-workspace-trust"];
+    const server = home.start(codeServer, ["--auth", "none", "--bind-addr", "127.0.0.1:0", ...flags], { env });
+    const [url] = await server.until(() => server.stdout.match(/http:\/\/127\.0\.0\.1:\d+/));
+
+    const browser = await chromium.launch({ executablePath: program("chromium"), args: ["--disable-gpu"] });
+    home.onCleanup(() => browser.close());
+    const page = await browser.newPage({ viewport: { width: 1280, height: 760 } });
+    await page.goto(`${url}/?folder=${encodeURIComponent(home.project)}`, { timeout: 120_000 });
+    await page.locator(".monaco-workbench .statusbar").waitFor({ timeout: 120_000 });
+    page.setDefaultTimeout(45_000);
+    return new VsCode(home, page);
+  }
+
+  /** Replaces the user's settings. @param {Record<string, unknown>} settings */
+  configure(settings) {
+    writeSettings(this.home, settings);
+  }
+
+  /** Runs a command from the palette. @param {string} title */
+  async command(title) {
+    await this.page.keyboard.press("F1");
+    await this.picker.locator("input:focus").fill(`>${title}`);
+    await this.pick(title);
+  }
+
+  /** Chooses a row of the open picker. @param {string | RegExp} text */
+  async pick(text) {
+    await this.picker.locator(".monaco-list-row", { hasText: text }).first().click();
+  }
+
+  /** Answers the open prompt. @param {string} text */
+  async answer(text) {
+    await this.picker.locator("input:focus").fill(text);
+    await this.page.keyboard.press("Enter");
+  }
+
+  /** The first drawn line of the active editor that holds `text`. @param {string | RegExp} text */
+  line(text) {
+    return this.editor.locator(".view-line", { hasText: text }).first();
+  }
+
+  /** A row of a sidebar tree. @param {string | RegExp} text */
+  row(text) {
+    return this.page.locator(".part.sidebar .monaco-list-row", { hasText: text }).first();
+  }
+
+  /** A notification. @param {string | RegExp} text */
+  toast(text) {
+    return this.page.locator(".notification-toast", { hasText: text }).first();
+  }
+
+  /** The page inside the one open webview. */
+  webview() {
+    return this.page.frameLocator("iframe.webview.ready").frameLocator("#active-frame");
+  }
+
+  /**
+   * Waits until an element's text matches, and gives that text.
+   * @param {import("playwright-core").Locator} locator
+   * @param {RegExp} pattern
+   */
+  async shows(locator, pattern) {
+    let text;
+    const matches = async () =>
+      pattern.test((text = (await locator.allInnerTexts()).join("\n").replaceAll("\xa0", " ")));
+    await until(matches, { explain: () => `${pattern} in:\n${text}` });
+    return text;
+  }
+
+  /** Saves a picture of the window in the home, and gives its path. @param {string} name */
+  async screenshot(name) {
+    const path = join(this.home.root, "screenshots", `${name}.png`);
+    mkdirSync(dirname(path), { recursive: true });
+    await this.page.screenshot({ path });
+    return path;
+  }
+}
+
+function writeSettings(home, settings) {
+  home.write("~/.local/share/code-server/User/settings.json", JSON.stringify({ ...QUIET, ...settings }));
+}

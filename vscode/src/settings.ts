@@ -1,0 +1,33 @@
+import * as vscode from "vscode";
+import manifest from "../package.json";
+
+const SERVER_PATH = "keepsake.server.path";
+
+interface Settings {
+  [name: string]: unknown;
+}
+
+/** The binary that the user chose, or else the one inside the extension. */
+export function serverPath(context: vscode.ExtensionContext): string {
+  const bundled = context.asAbsolutePath(process.platform === "win32" ? "bin/keepsake.exe" : "bin/keepsake");
+  return vscode.workspace.getConfiguration().get<string>(SERVER_PATH) || bundled;
+}
+
+export function changesServerPath(event: vscode.ConfigurationChangeEvent): boolean {
+  return event.affectsConfiguration(SERVER_PATH);
+}
+
+/** What the user really set, in the shape of config.toml. A default sent from here would override that file. */
+export function chosenSettings(): Settings {
+  const settings: Settings = {};
+  for (const key of manifest.contributes.configuration.flatMap((section) => Object.keys(section.properties))) {
+    // VS Code leaves a workspace's value out when the setting's scope is the machine.
+    const values = vscode.workspace.getConfiguration().inspect(key);
+    const value = values?.workspaceValue ?? values?.globalValue;
+    if (key === SERVER_PATH || value === undefined || value === null) continue;
+    const tables = key.split(".").slice(1, -1);
+    const table = tables.reduce((outer, name) => (outer[name] ??= {}) as Settings, settings);
+    table[key.slice(key.lastIndexOf(".") + 1)] = value;
+  }
+  return settings;
+}
