@@ -8,6 +8,9 @@ use xxhash_rust::xxh3::Xxh3Default;
 
 const BASE32: &[u8; 32] = b"abcdefghijklmnopqrstuvwxyz234567";
 
+/// Starts the id of a note: a prompt that the user gave to us and not to the agent.
+pub const NOTE_LETTER: u8 = b'n';
+
 /// A letter for the kind of item, and 8 base32 characters.
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub struct ItemId([u8; 9]);

@@ -170,6 +170,8 @@ pub enum Effect {
     Todos(Vec<Task>),
     /// Adds one task or changes the one with the same key. Empty text leaves the old text.
     Task(Task),
+    /// The result holds words that the user typed, such as the answer to a question.
+    UserReply,
     /// Started the sub-agent with this session id.
     Delegate {
         session: String,
@@ -272,6 +274,34 @@ impl Item {
             }
             (None, Some(image)) if self.text.is_empty() => image.label(),
             _ => text::one_line(&self.text, characters),
+        }
+    }
+
+    /// For a tool, its name and what it touched, on one line. For any other item, its preview.
+    pub fn headline(&self, characters: usize) -> String {
+        let Some(call) = &self.call else { return self.preview(characters) };
+        let named = self.effects.iter().find_map(|effect| match effect {
+            Effect::Command { line: subject, .. } | Effect::Search { query: subject } => Some(subject.clone()),
+            _ => None,
+        });
+        let paths = || Some(self.paths().collect::<Vec<_>>().join(" ")).filter(|paths| !paths.is_empty());
+        let first_string = || call.parsed_input()?.as_object()?.values().find_map(Value::as_str).map(str::to_owned);
+        let subject = named.or_else(paths).or_else(first_string);
+        let subject = text::start(subject.as_deref().unwrap_or(&call.input), characters * 4);
+        text::one_line(&format!("{} {subject}", call.name), characters)
+    }
+
+    /// How a call ended, in a word or two.
+    pub fn ending(&self) -> String {
+        let exit = self.effects.iter().find_map(|effect| match effect {
+            Effect::Command { exit, .. } => exit.filter(|exit| *exit != 0),
+            _ => None,
+        });
+        match (self.outcome(), exit) {
+            (_, Some(exit)) => format!("exit {exit}"),
+            (Some(Outcome::Pending), _) => "no result".to_owned(),
+            (Some(Outcome::Failed), _) => "failed".to_owned(),
+            _ => "ok".to_owned(),
         }
     }
 
