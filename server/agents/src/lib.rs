@@ -2,6 +2,7 @@
 
 mod agent;
 mod aider;
+mod claude_code;
 mod codex;
 #[cfg(test)]
 mod conformance;
@@ -17,12 +18,14 @@ pub mod platform;
 pub mod shell;
 
 pub use agent::{Agent, Draft, Location, Program, Reader, Scope, Successor};
+pub use claude_code::demo;
 pub use environment::Environment;
 pub use error::{Context, Error, Result};
 pub use live::{LiveRoute, Readiness};
 
 /// Every supported agent. A file belongs to the first that recognizes it, so the most general comes last.
-pub static AGENTS: &[&dyn Agent] = &[&codex::Codex, &opencode::Opencode, &aider::Aider, &json::Json];
+pub static AGENTS: &[&dyn Agent] =
+    &[&claude_code::ClaudeCode, &codex::Codex, &opencode::Opencode, &aider::Aider, &json::Json];
 
 pub fn named(name: &str) -> Result<&'static dyn Agent> {
     AGENTS.iter().copied().find(|agent| agent.name() == name).ok_or_else(|| {

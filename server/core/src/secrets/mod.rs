@@ -76,6 +76,7 @@ pub fn in_item(item: &Item) -> Vec<Secret> {
 
 fn effect_texts(effect: &mut Effect) -> Vec<&mut String> {
     match effect {
+        Effect::UserReply => Vec::new(),
         Effect::Read { path, .. } | Effect::Edit { path } | Effect::UserEdit { path } => vec![path],
         Effect::Command { line: text, .. } | Effect::Search { query: text } | Effect::Delegate { session: text } => {
             vec![text]
