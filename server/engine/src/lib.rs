@@ -1,1 +1,78 @@
+//! keepsake's use cases, each written once. The CLI, the language server, the MCP server and the hooks only call these.
 
+pub mod compact;
+pub mod config;
+pub mod demo;
+pub mod diagnose;
+pub mod history;
+pub mod marking;
+mod recall;
+pub mod secrets;
+mod select;
+pub mod sessions;
+mod snapshot;
+mod store;
+
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+
+pub use keepsake_agents::{AGENTS, Agent, Context, Environment, Error, Location, Result, Scope, platform};
+pub use snapshot::{ItemRow, Snapshot, Tracked};
+
+use config::{Layers, Settings};
+use store::Store;
+
+/// Cheap to clone, and shared between threads.
+#[derive(Clone)]
+pub struct Engine {
+    environment: Arc<Environment>,
+    data_folder: Arc<Path>,
+    store: Arc<Store>,
+    layers: Arc<Layers>,
+}
+
+impl Engine {
+    /// For the user who runs this process. It touches no file yet.
+    pub fn of_this_process() -> Result<Self> {
+        let environment = Environment::of_this_process();
+        if let Some(folder) = environment.variable("KEEPSAKE_HOME") {
+            let folder = environment.cwd.join(folder);
+            return Ok(Self::new(environment, &folder, &folder));
+        }
+        let folders = directories::ProjectDirs::from("", "", "keepsake")
+            .ok_or_else(|| Error::new("Cannot find your home folder").hint("Set HOME or KEEPSAKE_HOME."))?;
+        Ok(Self::new(environment, folders.data_local_dir(), folders.config_dir()))
+    }
+
+    pub fn new(environment: Environment, data_folder: &Path, config_folder: &Path) -> Self {
+        Self {
+            store: Arc::new(Store::at(data_folder.join("store.db"))),
+            layers: Arc::new(Layers::new(config_folder.join("config.toml"), &environment)),
+            environment: Arc::new(environment),
+            data_folder: data_folder.into(),
+        }
+    }
+
+    pub fn environment(&self) -> &Environment {
+        &self.environment
+    }
+
+    /// Holds the store, the locks and cached documents.
+    pub fn data_folder(&self) -> &Path {
+        &self.data_folder
+    }
+
+    pub fn user_config_path(&self) -> PathBuf {
+        self.layers.user_file.clone()
+    }
+
+    /// The settings for a project, with any mistakes in them. The same `Arc` comes back until a layer changes.
+    pub fn settings(&self, folder: Option<&Path>) -> Arc<Settings> {
+        self.layers.settings(folder)
+    }
+
+    /// Sets the top layer, from an editor's settings. It has the shape of the config file.
+    pub fn set_overrides(&self, overrides: &serde_json::Value) -> Result<()> {
+        self.layers.set_overrides(overrides)
+    }
+}

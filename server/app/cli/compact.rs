@@ -1,0 +1,197 @@
+//! `compact`.
+
+use std::collections::BTreeMap;
+use std::fmt::Write;
+
+use clap::Args;
+use keepsake_core::plan::{Action, KeepRecent, Profile};
+use keepsake_core::text::{counted, short_count};
+use keepsake_core::{ItemId, Kind};
+use keepsake_engine::compact::{Outcome, Wish};
+use keepsake_engine::history::Phase;
+use keepsake_engine::{Context as _, Error, Result, Snapshot};
+
+use super::output::{AMBER, BOLD, CYAN, DIM, GREEN, PLAIN, paint, table};
+use super::{Context, by_name};
+
+#[derive(Args)]
+pub struct Compact {
+    /// Apply it; without this, nothing changes
+    #[arg(long)]
+    apply: bool,
+    /// Use the plan that a preview printed
+    #[arg(long, value_name = "ID", conflicts_with_all = ["budget", "keep_recent", "profile", "selection", "threshold"])]
+    plan: Option<ItemId>,
+    /// Write a new session, even if the running one could be changed
+    #[arg(long)]
+    new_session: bool,
+    /// The size to compact the history to [default: about 7% of it]
+    #[arg(long, value_name = "TOKENS")]
+    budget: Option<u64>,
+    /// Exchanges that stay verbatim, or turns, as in `2turns` [default: 2]
+    #[arg(long, value_name = "N")]
+    keep_recent: Option<KeepRecent>,
+    /// `balanced`, `conservative`, `aggressive` or `code-heavy`
+    #[arg(long, value_parser = by_name::<Profile>)]
+    profile: Option<Profile>,
+    /// Compact these items alone
+    #[arg(long, value_name = "ITEMS", group = "selection")]
+    only: Option<String>,
+    /// Compact the items up to and including this one
+    #[arg(long, value_name = "ITEM", group = "selection")]
+    up_to: Option<String>,
+    /// Tick the items to compact
+    #[arg(long, group = "selection")]
+    select: bool,
+    /// Do nothing unless the context holds more than this
+    #[arg(long, value_name = "TOKENS")]
+    threshold: Option<u64>,
+    /// List each item's decision, and print the digest
+    #[arg(short, long)]
+    verbose: bool,
+}
+
+impl Compact {
+    pub fn run(self, context: &Context) -> Result<()> {
+        let engine = &context.engine;
+        let kept = self.plan.map(|id| engine.kept_preview(id)).transpose()?;
+        let location = match &kept {
+            Some(preview) if context.session.is_none() => engine.locate(preview.session())?,
+            _ => context.location(self.apply)?,
+        };
+        let snapshot = engine.snapshot(&location)?;
+        let mut preview = match kept {
+            Some(preview) => preview,
+            None => engine.preview(&snapshot, &self.wish(context, &snapshot)?)?,
+        };
+        preview.wish.new_session |= self.new_session;
+        let digest = preview.plan.digest().text.clone();
+        let outcome = match self.apply {
+            true => engine.apply(&location, preview)?,
+            false => engine.keep_preview(&preview).map(|()| preview.outcome())?,
+        };
+        context.print(&outcome, |outcome| match self.verbose && outcome.phase != Some(Phase::Skipped) {
+            true => format!("{}\n{}\n\n{}", draw_decisions(&snapshot, outcome), paint(DIM, digest), draw(outcome)),
+            false => draw(outcome),
+        })
+    }
+
+    fn wish(&self, context: &Context, snapshot: &Snapshot) -> Result<Wish> {
+        let only = if self.select { Some(pick(context, snapshot, "Which items should be compacted?")?) } else { None };
+        Ok(Wish {
+            budget: self.budget,
+            keep_recent: self.keep_recent,
+            profile: self.profile,
+            only: only.or(self.only.as_ref().map(|list| snapshot.select(list)).transpose()?),
+            up_to: self
+                .up_to
+                .as_ref()
+                .map(|name| snapshot.place(name))
+                .transpose()?
+                .map(|index| snapshot.session.items[index].id),
+            threshold: self.threshold,
+            ..Wish::default()
+        })
+    }
+}
+
+/// A tick-box list of the conversation's items.
+pub fn pick(context: &Context, snapshot: &Snapshot, question: &str) -> Result<Vec<ItemId>> {
+    if !context.can_ask() {
+        return Err(Error::usage("Picking items needs a terminal").hint("Name them with --only."));
+    }
+    let items = snapshot
+        .session
+        .items
+        .iter()
+        .enumerate()
+        .filter(|(_, item)| !matches!(item.kind, Kind::Preamble | Kind::Reasoning));
+    let label = |index: usize| {
+        format!("{index:>4} {:>6}  {}", short_count(snapshot.measure.tokens[index]), snapshot.headline(index, 64))
+    };
+    let (ids, labels): (Vec<ItemId>, Vec<String>) = items.map(|(index, item)| (item.id, label(index))).unzip();
+    let picker = inquire::MultiSelect::new(question, labels)
+        .with_page_size(18)
+        .with_formatter(&|ticked| counted(ticked.len(), "item"));
+    Ok(picker.raw_prompt().context(|| "Nothing was picked")?.into_iter().map(|ticked| ids[ticked.index]).collect())
+}
+
+fn action_style(action: Action) -> anstyle::Style {
+    match action {
+        Action::Keep => GREEN,
+        Action::Clip | Action::Stub | Action::Redact => AMBER,
+        Action::Fold | Action::Drop => PLAIN,
+    }
+}
+
+fn change(before: u64, after: u64) -> String {
+    if before == after { short_count(before) } else { format!("{} → {}", short_count(before), short_count(after)) }
+}
+
+pub fn draw(outcome: &Outcome) -> String {
+    let warnings: String = outcome.warnings.iter().map(|warning| paint(AMBER, warning) + "\n").collect();
+    if outcome.phase == Some(Phase::Skipped) {
+        return warnings + "Nothing was written.\n";
+    }
+    let (before, after) = (outcome.before.tokens, outcome.after.tokens);
+    let freed = (before.saturating_sub(after) * 100).checked_div(before).unwrap_or(0);
+    let heading = format!(
+        "{}: {} → ~{} tokens",
+        if outcome.applied { "Compacted" } else { "Preview" },
+        short_count(before),
+        short_count(after)
+    );
+    let mut out = format!(
+        "{} {}\n",
+        paint(BOLD, heading),
+        paint(DIM, format!("({freed}% freed, system prompt and tools included)"))
+    );
+    let mut groups = BTreeMap::<_, (usize, u64, u64)>::new();
+    for decision in &outcome.decisions {
+        let group = groups.entry((decision.action, &decision.reason)).or_default();
+        *group = (group.0 + 1, group.1 + decision.tokens_before, group.2 + decision.tokens_after);
+    }
+    let rows = groups.into_iter().map(|((action, reason), (count, before, after))| {
+        [
+            (action_style(action), action.name().to_owned()),
+            (PLAIN, count.to_string()),
+            (PLAIN, change(before, after)),
+            (DIM, reason.clone()),
+        ]
+    });
+    let _ = write!(out, "\n{}\n{warnings}", table(["ACTION", ">ITEMS", ">TOKENS", "WHY"], rows));
+    if let Some(cost) = outcome.cache_cost.filter(|_| !outcome.applied) {
+        let _ = writeln!(out, "{}", cost.sentence());
+    }
+    let _ = match (&outcome.resume_command, &outcome.session) {
+        _ if !outcome.applied => writeln!(
+            out,
+            "Nothing has changed yet. To apply: {}",
+            paint(CYAN, format!("keepsake compact --apply --plan {}", outcome.plan_id))
+        ),
+        (Some(command), _) => {
+            writeln!(out, "The old session is unchanged. To go on in the new one: {}", paint(CYAN, command))
+        }
+        (None, Some(session)) => {
+            writeln!(out, "The old session is unchanged. The new one is {}", paint(CYAN, session.path.display()))
+        }
+        (None, None) => Ok(()),
+    };
+    out
+}
+
+fn draw_decisions(snapshot: &Snapshot, outcome: &Outcome) -> String {
+    let rows = outcome.decisions.iter().map(|decision| {
+        [
+            (CYAN, decision.id.to_string()),
+            (action_style(decision.action), decision.action.name().to_owned()),
+            (PLAIN, change(decision.tokens_before, decision.tokens_after)),
+            (
+                PLAIN,
+                snapshot.session.index_of(decision.id).map(|index| snapshot.headline(index, 48)).unwrap_or_default(),
+            ),
+            (DIM, decision.reason.clone()),
+        ]
+    });
+    table(["ID", "ACTION", ">TOKENS", "TEXT", "WHY"], rows)
+}

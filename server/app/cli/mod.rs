@@ -1,0 +1,122 @@
+//! The command line: one table of commands, each in the file of its topic.
+
+mod archive;
+mod compact;
+mod context;
+mod demo;
+mod marks;
+mod output;
+mod sessions;
+
+use std::process::ExitCode;
+
+use clap::{Parser, Subcommand};
+use context::Context;
+use keepsake_core::{Policy, Rule};
+use keepsake_engine::marking::Change;
+use keepsake_engine::{Engine, Result};
+
+/// See what fills a coding agent's context, and decide what stays.
+#[derive(Parser)]
+#[command(name = "keepsake", version, max_term_width = 100)]
+struct Arguments {
+    /// A session's id, the start of it, or its file [default: this folder's newest]
+    #[arg(short, long, global = true)]
+    session: Option<String>,
+    /// Print JSON
+    #[arg(long, global = true)]
+    json: bool,
+    #[command(subcommand)]
+    command: Command,
+}
+
+#[derive(Subcommand)]
+enum Command {
+    /// List this folder's sessions
+    Sessions {
+        /// Those of every folder
+        #[arg(long)]
+        all: bool,
+    },
+    /// Show how full the context is, and with what
+    Status,
+    /// List the items in the context
+    Items,
+    /// Keep items word for word through every compaction
+    Pin(marks::Items),
+    /// Remove pins
+    Unpin(marks::Items),
+    /// Remove items at the next compaction; they can be recalled
+    Drop(marks::Items),
+    /// Discard the last exchanges or turns, such as a failed attempt
+    DropLast(marks::DropLast),
+    /// Tag items; `goal` and `constraint` also pin
+    Tag(marks::Tag),
+    /// Set a policy or rules on items
+    Mark(marks::Mark),
+    /// Pin free text, or list the notes and pins that wait for the next compaction
+    Note(marks::Note),
+    /// Suggest goals, constraints and decisions among your prompts
+    AutoTag(marks::AutoTag),
+    /// Say which mark or rule decides an item
+    Explain(marks::Explain),
+    /// List detected secrets, masked, and the agent's files that hold them
+    Secrets(marks::Secrets),
+    /// Preview a compaction, or apply it
+    Compact(compact::Compact),
+    /// List this session's compactions
+    History,
+    /// Show one compaction's figures and summary
+    Show {
+        /// Its number in `history`
+        number: usize,
+    },
+    /// Print an item in full, from the context or the archive
+    Recall {
+        /// The item's id
+        id: keepsake_core::ItemId,
+    },
+    /// Try keepsake on an invented session
+    Demo,
+}
+
+impl Command {
+    fn run(self, context: &Context) -> Result<()> {
+        match self {
+            Self::Sessions { all } => sessions::list(context, all),
+            Self::Status => sessions::status(context),
+            Self::Items => sessions::items(context),
+            Self::Pin(items) => items.change(context, &Change::Pin),
+            Self::Unpin(items) => items.change(context, &Change::Unpin),
+            Self::Drop(items) => items.change(context, &Change::Rule(Rule::with_policy(Policy::DropOk))),
+            Self::DropLast(command) => command.run(context),
+            Self::Tag(command) => command.run(context),
+            Self::Mark(command) => command.run(context),
+            Self::Note(command) => command.run(context),
+            Self::AutoTag(command) => command.run(context),
+            Self::Explain(command) => command.run(context),
+            Self::Secrets(command) => command.run(context),
+            Self::Compact(command) => command.run(context),
+            Self::History => archive::history(context),
+            Self::Show { number } => archive::show(context, number),
+            Self::Recall { id } => archive::recall(context, id),
+            Self::Demo => demo::run(context),
+        }
+    }
+}
+
+pub fn run() -> ExitCode {
+    let Arguments { session, json, command } = Arguments::parse();
+    match Engine::of_this_process().and_then(|engine| command.run(&Context { engine, session, json })) {
+        Ok(()) => ExitCode::SUCCESS,
+        Err(error) => {
+            output::error(&error);
+            ExitCode::from(if error.is_usage { 2 } else { 1 })
+        }
+    }
+}
+
+/// Reads a value by the name that it has in JSON and TOML, so that flags and settings cannot drift apart.
+fn by_name<T: serde::de::DeserializeOwned>(name: &str) -> Result<T, String> {
+    serde_json::from_value(name.into()).map_err(|error| error.to_string())
+}

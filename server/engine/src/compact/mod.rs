@@ -1,0 +1,75 @@
+//! Previewing a compaction, and applying it.
+
+mod apply;
+mod inputs;
+mod lease;
+mod preview;
+
+use keepsake_core::ItemId;
+use keepsake_core::plan::{Decision, KeepRecent, Profile};
+pub use preview::{CacheCost, Explanation, Preview};
+use serde::{Deserialize, Serialize};
+
+use crate::history::{Phase, SessionRef};
+
+/// What the user asks of a compaction. Whatever is left out comes from the settings.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+pub struct Wish {
+    pub budget: Option<u64>,
+    pub keep_recent: Option<KeepRecent>,
+    pub profile: Option<Profile>,
+    /// Compact these items alone.
+    pub only: Option<Vec<ItemId>>,
+    /// Compact the items up to and including this one.
+    pub up_to: Option<ItemId>,
+    /// Do nothing unless the occupancy is above this many tokens.
+    pub threshold: Option<u64>,
+    /// Write a new session even where the running one could be changed.
+    pub new_session: bool,
+}
+
+impl Wish {
+    /// For the history.
+    fn choices(&self) -> Vec<String> {
+        let choices = [
+            self.budget.map(|budget| format!("budget {budget}")),
+            self.keep_recent.map(|keep| format!("keep {keep}")),
+            self.profile.map(|profile| format!("profile {}", serde_json::json!(profile).as_str().unwrap_or_default())),
+            self.only.as_ref().map(|only| format!("only {}", keepsake_core::text::counted(only.len(), "item"))),
+            self.up_to.map(|item| format!("up to {item}")),
+            self.threshold.map(|threshold| format!("above {threshold}")),
+        ];
+        choices.into_iter().flatten().collect()
+    }
+}
+
+#[derive(Clone, Copy, Debug, Serialize)]
+pub struct Size {
+    pub tokens: u64,
+    pub items: usize,
+}
+
+/// What `compact` prints.
+#[derive(Clone, Debug, Serialize)]
+#[serde(rename_all = "camelCase")]
+pub struct Outcome {
+    pub plan_id: ItemId,
+    pub applied: bool,
+    /// Absent for a preview that could be applied. With `skipped`, the first warning says why.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub phase: Option<Phase>,
+    pub before: Size,
+    pub after: Size,
+    pub decisions: Vec<Decision>,
+    pub warnings: Vec<String>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub cache_cost: Option<CacheCost>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub route: Option<String>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub session: Option<SessionRef>,
+    /// A shell command line.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub resume_command: Option<String>,
+}

@@ -1,0 +1,265 @@
+//! Every compaction along a lineage: ours from the store, and the agent's from its own files.
+
+use std::path::PathBuf;
+
+use jiff::Timestamp;
+use keepsake_core::plan::Decision;
+use keepsake_core::{ItemId, NativeCompaction, State, text};
+use serde::{Deserialize, Serialize};
+
+use crate::store::{compactions, lineage};
+use crate::{Engine, Error, Location, Result, Snapshot};
+
+/// Numbering a compaction takes a scan of the transcript. `status` does without beyond this size.
+const QUICK_SCAN_BYTES: u64 = 4 << 20;
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub enum By {
+    #[default]
+    Keepsake,
+    Agent,
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub enum Phase {
+    Queued,
+    #[default]
+    Running,
+    /// Written as a new session, which no agent has opened yet.
+    AwaitingResume,
+    Done,
+    Skipped,
+    Cancelled,
+    Failed,
+}
+
+impl Phase {
+    /// Whether it made a new history. Only those compactions have a number.
+    pub fn took_effect(self) -> bool {
+        matches!(self, Self::AwaitingResume | Self::Done)
+    }
+
+    pub fn label(self) -> &'static str {
+        match self {
+            Self::Queued => "queued",
+            Self::Running => "running",
+            Self::AwaitingResume => "awaiting resume",
+            Self::Done => "done",
+            Self::Skipped => "skipped",
+            Self::Cancelled => "cancelled",
+            Self::Failed => "failed",
+        }
+    }
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct SessionRef {
+    pub id: String,
+    pub path: PathBuf,
+}
+
+/// Whatever is unknown is absent.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+pub struct Compaction {
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub number: Option<usize>,
+    pub by: By,
+    pub phase: Phase,
+    /// The id of our plan and digest.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub id: Option<ItemId>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub time: Option<Timestamp>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub trigger: Option<String>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub route: Option<String>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub pre_tokens: Option<u64>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub post_tokens: Option<u64>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub pre_items: Option<usize>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub post_items: Option<usize>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub duration_ms: Option<u64>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub clips: Option<usize>,
+    /// `passed`, or `repaired`.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub verification: Option<String>,
+    /// What the user chose that is not the default.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub choices: Vec<String>,
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub warnings: Vec<String>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub error: Option<String>,
+    /// The id of the session that was compacted.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub source: Option<String>,
+    /// The new session, if one was written.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub session: Option<SessionRef>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub resume_command: Option<String>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub summary: Option<String>,
+}
+
+impl Compaction {
+    fn native(native: &NativeCompaction, snapshot: &Snapshot, source: &str) -> Self {
+        let clean = |text: &str| snapshot.without_own_secrets(text).into_owned();
+        Self {
+            by: By::Agent,
+            phase: if native.error.is_some() { Phase::Failed } else { Phase::Done },
+            time: native.time,
+            trigger: native.trigger.clone(),
+            pre_tokens: native.pre_tokens,
+            post_tokens: native.post_tokens,
+            duration_ms: native.duration_ms,
+            error: native.error.as_deref().map(clean),
+            source: Some(source.to_owned()),
+            summary: native.summary.as_deref().map(clean),
+            ..Self::default()
+        }
+    }
+
+    /// `15.3k → ~2.8k tokens`, with `?` for a count that is unknown.
+    pub fn figures(&self) -> String {
+        let sign = if self.by == By::Keepsake { "~" } else { "" };
+        let before = self.pre_tokens.map_or("?".to_owned(), text::short_count);
+        let after = self.post_tokens.map_or("?".to_owned(), |tokens| format!("{sign}{}", text::short_count(tokens)));
+        format!("{before} → {after} tokens")
+    }
+
+    /// One line that says who did what, and how it ended.
+    pub fn headline(&self) -> String {
+        let number = self.number.map(|number| format!(" {number}")).unwrap_or_default();
+        let by = if self.by == By::Keepsake { "keepsake" } else { "the agent" };
+        let clips =
+            self.clips.filter(|clips| *clips > 0).map(|clips| format!(", {} clipped", text::counted(clips, "result")));
+        let outcome = match (self.phase, &self.error) {
+            (phase, Some(error)) => format!(" {}: {}", phase.label(), text::one_line(error, 300)),
+            (Phase::Done, _) => format!(": {}", self.figures()),
+            (Phase::AwaitingResume, _) => format!(": {}, awaiting resume", self.figures()),
+            (phase, _) => format!(" {}", phase.label()),
+        };
+        format!("Compaction{number} by {by}{outcome}{}", clips.unwrap_or_default())
+    }
+}
+
+/// The agent's file also shows our live hand-overs, which the store tells better.
+fn is_the_agents_own(native: &NativeCompaction) -> bool {
+    native.summary.as_deref().and_then(text::digest_id).is_none()
+}
+
+impl Engine {
+    /// Newest first, with summaries.
+    pub fn history(&self, snapshot: &Snapshot) -> Result<Vec<Compaction>> {
+        snapshot.require_store()?;
+        let mut all = self.our_compactions(snapshot, u32::MAX)?;
+        all.reverse();
+        let members = self.store.read(|db| snapshot.lineage.map_or(Ok(Vec::new()), |id| lineage::members(db, id)))?;
+        let others =
+            members.into_iter().filter(|(_, id, _)| *id != snapshot.location.id).filter_map(|(agent, id, path)| {
+                Location::of_file(keepsake_agents::named(&agent).ok()?.name(), id, path).ok()
+            });
+        // A session that is gone takes the agent's own compactions with it, and nothing else.
+        let others = others.filter_map(|location| Some((self.native_compactions(&location).ok()?, location.id)));
+        for (natives, source) in
+            others.chain([(self.native_compactions(&snapshot.location)?, snapshot.location.id.clone())])
+        {
+            all.extend(
+                natives
+                    .iter()
+                    .filter(|native| is_the_agents_own(native))
+                    .map(|native| Compaction::native(native, snapshot, &source)),
+            );
+        }
+        all.sort_by_key(|compaction| compaction.time);
+        for (index, compaction) in all.iter_mut().filter(|compaction| compaction.phase.took_effect()).enumerate() {
+            compaction.number = Some(index + 1);
+        }
+        all.reverse();
+        Ok(all)
+    }
+
+    pub fn show(&self, snapshot: &Snapshot, number: usize) -> Result<Compaction> {
+        let history = self.history(snapshot)?;
+        let count = text::counted(history.iter().filter_map(|compaction| compaction.number).count(), "compaction");
+        let found = history.into_iter().find(|compaction| compaction.number == Some(number));
+        found.ok_or_else(|| {
+            Error::new(format!("There is no compaction {number}: this session has had {count}"))
+                .hint("`keepsake history` lists them.")
+        })
+    }
+
+    /// What one of our compactions did with each item.
+    pub fn decisions(&self, id: ItemId) -> Result<Vec<Decision>> {
+        self.store.read(|db| compactions::decisions(db, id))
+    }
+
+    /// The newest of [`Self::history`], at a cost that does not grow with the transcript.
+    pub fn last_compaction(&self, snapshot: &Snapshot) -> Option<Compaction> {
+        let ours = self.our_compactions(snapshot, 1).ok().and_then(|mut ours| ours.pop());
+        let native = snapshot.session.compactions.iter().rfind(|native| is_the_agents_own(native));
+        let native = native.map(|native| Compaction::native(native, snapshot, &snapshot.location.id));
+        let last = native.into_iter().chain(ours).max_by_key(|compaction| compaction.time)?;
+        let numbered = (snapshot.location.size <= QUICK_SCAN_BYTES && last.phase.took_effect())
+            .then(|| self.history(snapshot).ok())
+            .flatten();
+        let same = numbered.into_iter().flatten().find(|numbered| (numbered.time, numbered.by) == (last.time, last.by));
+        Some(Compaction { number: same.and_then(|same| same.number), ..last })
+    }
+
+    fn our_compactions(&self, snapshot: &Snapshot, most: u32) -> Result<Vec<Compaction>> {
+        let Some(lineage) = snapshot.lineage else { return Ok(Vec::new()) };
+        let mut ours = self.store.read(|db| compactions::of(db, lineage, most))?;
+        for compaction in &mut ours {
+            if let (Some(id), Some(phase)) = (compaction.id, self.phase_reached(snapshot, compaction)) {
+                compaction.phase = phase;
+                compaction.error = (phase == Phase::Failed)
+                    .then(|| "its process ended before the new history was handed over".to_owned());
+                let recorded = self.store.write(|db| compactions::put(db, lineage, id, compaction));
+                recorded.unwrap_or_else(|error| tracing::debug!("the phase was not recorded: {error}"));
+            }
+        }
+        Ok(ours)
+    }
+
+    /// The phase that the agent's store shows a compaction to have reached, if that is not the one on record.
+    fn phase_reached(&self, snapshot: &Snapshot, compaction: &Compaction) -> Option<Phase> {
+        let is_abandoned =
+            compaction.phase == Phase::Running && !self.is_leased(snapshot.agent.name(), compaction.source.as_ref()?);
+        if !is_abandoned && compaction.phase != Phase::AwaitingResume {
+            return None;
+        }
+        let other;
+        let target = match &compaction.session {
+            Some(new) if new.id != snapshot.location.id => {
+                other = Location::of_file(snapshot.agent.name(), new.id.clone(), new.path.clone())
+                    .and_then(|location| self.snapshot(&location))
+                    .ok();
+                other.as_ref()
+            }
+            _ => Some(snapshot),
+        };
+        let is_in_use = |target: &Snapshot| {
+            target.state != State::Ended
+                || target.session.items.iter().any(|item| item.age == 0 && item.kind.is_from_model())
+        };
+        let phase = match target.map(|target| (target, target.session.digest().map(|(_, id)| id) == compaction.id)) {
+            Some((target, true)) if compaction.session.is_some() && !is_in_use(target) => Phase::AwaitingResume,
+            Some((_, true)) => Phase::Done,
+            Some((target, false)) if !is_abandoned && !target.session.items.is_empty() => Phase::Done,
+            _ if is_abandoned => Phase::Failed,
+            _ => return None,
+        };
+        (phase != compaction.phase).then_some(phase)
+    }
+}

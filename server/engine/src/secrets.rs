@@ -1,0 +1,162 @@
+//! The secrets in a window, and all else that must go no further through us.
+
+use std::borrow::Cow;
+use std::io::BufRead;
+use std::path::PathBuf;
+
+use keepsake_core::secrets::{self, Redactor, Secret};
+use keepsake_core::{Effect, Item, ItemId, Kind, Policy};
+use serde::Serialize;
+
+use crate::store::{lineage, scratch};
+use crate::{Engine, Error, Result, Snapshot};
+
+/// A shorter `drop_always` text, such as "continue", is too common to hunt for in other items.
+const DISTINCTIVE_BYTES: usize = 24;
+
+pub(crate) struct Scan {
+    /// Each secret once, with the items that hold it.
+    found: Vec<(Secret, Vec<ItemId>)>,
+    /// Replaces the secrets alone.
+    masker: Redactor,
+}
+
+/// A secret, without its value.
+#[derive(Clone, Debug, Serialize)]
+#[serde(rename_all = "camelCase")]
+pub struct Finding {
+    pub kind: &'static str,
+    pub masked: String,
+    pub fingerprint: String,
+    pub items: Vec<ItemId>,
+    /// The agent's files that still hold it. Only [`Engine::secrets`] looks.
+    pub files: Vec<PathBuf>,
+}
+
+fn labelled(secret: &Secret) -> (String, String) {
+    (secret.value.clone(), secret.rule.to_owned())
+}
+
+impl Snapshot {
+    fn counts_as_secret(&self, secret: &Secret) -> bool {
+        self.settings.config.redact && (self.cleared.is_empty() || !self.cleared.contains(&secret.fingerprint()))
+    }
+
+    fn scan(&self) -> &Scan {
+        self.scan.get_or_init(|| {
+            let (mut found, mut places) = (Vec::<(Secret, Vec<ItemId>)>::new(), rustc_hash::FxHashMap::default());
+            let in_items = self
+                .session
+                .items
+                .iter()
+                .flat_map(|item| secrets::in_item(item).into_iter().map(|secret| (secret, Some(item.id))));
+            let elsewhere = secrets::in_text(&self.session.native.to_string()).into_iter().map(|secret| (secret, None));
+            for (secret, item) in in_items.chain(elsewhere).filter(|(secret, _)| self.counts_as_secret(secret)) {
+                let place = *places.entry(secret.value.clone()).or_insert(found.len());
+                if place == found.len() {
+                    found.push((secret, Vec::new()));
+                }
+                let items = &mut found[place].1;
+                items.extend(item.filter(|item| items.last() != Some(item)));
+            }
+            Scan { masker: Redactor::new(found.iter().map(|(secret, _)| labelled(secret))), found }
+        })
+    }
+
+    pub fn findings(&self) -> Vec<Finding> {
+        let finding = |(secret, items): &(Secret, Vec<ItemId>)| Finding {
+            kind: secret.rule,
+            masked: secret.masked(),
+            fingerprint: secret.fingerprint(),
+            items: items.clone(),
+            files: Vec::new(),
+        };
+        self.scan().found.iter().map(finding).collect()
+    }
+
+    /// An item of this window with its secrets replaced, fit to show or to cache.
+    pub fn shown(&self, item: &Item) -> Item {
+        let mut item = item.clone();
+        self.scan().masker.item(&mut item);
+        item
+    }
+
+    /// Replaces the secrets that can be seen in `text` itself, without scanning the window.
+    pub fn without_own_secrets<'a>(&self, text: &'a str) -> Cow<'a, str> {
+        Redactor::new(secrets::in_text(text).iter().filter(|secret| self.counts_as_secret(secret)).map(labelled))
+            .text(text)
+    }
+
+    /// Replaces the secrets of the window and of `others`, and any repetition of a `drop_always` item.
+    pub fn redactor(&self, others: &[Item]) -> Redactor {
+        let more: Vec<Secret> =
+            others.iter().flat_map(secrets::in_item).filter(|secret| self.counts_as_secret(secret)).collect();
+        let secrets = self.scan().found.iter().map(|(secret, _)| secret).chain(&more).map(labelled);
+        let dropped = self
+            .session
+            .items
+            .iter()
+            .zip(&self.treatments)
+            .filter(|(_, treatment)| treatment.policy == Policy::DropAlways);
+        Redactor::new(secrets.chain(dropped.filter_map(|(item, _)| forbidden_text(item))))
+    }
+}
+
+/// The text of a `drop_always` item, if finding it elsewhere would mean a copy of it.
+pub(crate) fn forbidden_text(item: &Item) -> Option<(String, String)> {
+    // What a tool says after a change, and the agent's own notices, are the same for every item.
+    let is_stock =
+        item.effects.iter().any(|effect| matches!(effect, Effect::Edit { .. } | Effect::Todos(_) | Effect::Task(_)));
+    let is_distinctive = item.text.trim().len() >= DISTINCTIVE_BYTES && !is_stock && item.kind != Kind::Summary;
+    is_distinctive.then(|| (item.text.trim().to_owned(), "dropped text".to_owned()))
+}
+
+impl Engine {
+    /// The window's secrets, each with the agent's files that hold a copy.
+    pub fn secrets(&self, snapshot: &Snapshot) -> Vec<Finding> {
+        let mut findings = snapshot.findings();
+        let finders: Vec<Redactor> =
+            snapshot.scan().found.iter().map(|(secret, _)| Redactor::new([labelled(secret)])).collect();
+        let files =
+            if findings.is_empty() { Vec::new() } else { snapshot.agent.copies(&self.environment, &snapshot.location) };
+        for path in files {
+            let Ok(file) = std::fs::File::open(&path) else { continue };
+            let lines = std::io::BufReader::new(file).split(b'\n').map_while(Result::ok);
+            for line in lines.filter(|line| snapshot.scan().masker.leaks(line).is_some()) {
+                for (finding, finder) in findings.iter_mut().zip(&finders) {
+                    if finding.files.last() != Some(&path) && finder.leaks(&line).is_some() {
+                        finding.files.push(path.clone());
+                    }
+                }
+            }
+        }
+        findings
+    }
+
+    /// Says that a detected value is not a secret in this project, or takes that back.
+    pub fn clear_secret(&self, snapshot: &Snapshot, fingerprint: &str, is_cleared: bool) -> Result<()> {
+        let is_known = snapshot
+            .findings()
+            .iter()
+            .map(|finding| &finding.fingerprint)
+            .chain(&snapshot.cleared)
+            .any(|known| known == fingerprint);
+        if !is_known {
+            return Err(Error::new(format!("No secret in this session has the fingerprint {fingerprint:?}"))
+                .hint("`keepsake secrets` lists them."));
+        }
+        self.store.erase(|db| {
+            lineage::set_cleared(db, &snapshot.settings.root, fingerprint, is_cleared)?;
+            scratch::clear(db)?;
+            let Some(lineage) = snapshot.lineage.filter(|_| !is_cleared) else { return Ok(()) };
+            let mut values = Vec::new();
+            crate::store::archive::filter(db, lineage, |item| {
+                values.extend(
+                    secrets::in_item(item).iter().filter(|secret| secret.fingerprint() == fingerprint).map(labelled),
+                );
+                false
+            })?;
+            crate::marking::purge_copies(db, lineage, &Redactor::new(values), &[])
+        })
+    }
+}

@@ -1,0 +1,77 @@
+-- A session with its successors. A fork has a lineage of its own, and can read its parent's archive.
+CREATE TABLE lineages (
+    id INTEGER PRIMARY KEY,
+    parent INTEGER REFERENCES lineages ON DELETE SET NULL,
+    first_item TEXT,
+    project TEXT,
+    created INTEGER NOT NULL
+);
+CREATE INDEX lineages_by_first_item ON lineages (first_item);
+
+CREATE TABLE sessions (
+    agent TEXT NOT NULL,
+    id TEXT NOT NULL,
+    path TEXT NOT NULL,
+    lineage INTEGER NOT NULL REFERENCES lineages ON DELETE CASCADE,
+    -- What the agent told a hook.
+    stated_window INTEGER,
+    PRIMARY KEY (id, agent)
+) WITHOUT ROWID;
+
+CREATE TABLE marks (
+    lineage INTEGER NOT NULL REFERENCES lineages ON DELETE CASCADE,
+    item TEXT NOT NULL,
+    mark TEXT NOT NULL,
+    PRIMARY KEY (lineage, item)
+) WITHOUT ROWID;
+
+-- Texts, compressed with zstd. Identical ones are stored once.
+CREATE TABLE bodies (
+    id INTEGER PRIMARY KEY,
+    hash BLOB NOT NULL UNIQUE,
+    text BLOB NOT NULL
+);
+
+-- What left a context, and a copy of each pin and note. `rest` is the item without its text, as compressed JSON.
+CREATE TABLE archive (
+    id INTEGER PRIMARY KEY,
+    item TEXT NOT NULL,
+    lineage INTEGER NOT NULL REFERENCES lineages ON DELETE CASCADE,
+    body INTEGER NOT NULL REFERENCES bodies,
+    rest BLOB NOT NULL,
+    UNIQUE (item, lineage)
+);
+CREATE INDEX archive_by_body ON archive (body);
+
+-- Our compactions, by the id of their digest. `record` is JSON; `decisions` and `journal` are compressed JSON.
+CREATE TABLE compactions (
+    id TEXT PRIMARY KEY,
+    lineage INTEGER NOT NULL REFERENCES lineages ON DELETE CASCADE,
+    time INTEGER NOT NULL,
+    record TEXT NOT NULL,
+    digest TEXT,
+    decisions BLOB,
+    journal BLOB
+);
+CREATE INDEX compactions_by_lineage ON compactions (lineage, time);
+
+-- Previews that can still be applied.
+CREATE TABLE plans (
+    id TEXT PRIMARY KEY,
+    time INTEGER NOT NULL,
+    plan BLOB NOT NULL
+);
+
+-- Fingerprints of values that the user said are not secrets.
+CREATE TABLE cleared (
+    project TEXT NOT NULL,
+    fingerprint TEXT NOT NULL,
+    PRIMARY KEY (project, fingerprint)
+) WITHOUT ROWID;
+
+-- A cache of the rows of a listing, each valid while its stamp matches.
+CREATE TABLE listings (
+    session TEXT PRIMARY KEY,
+    stamp TEXT NOT NULL,
+    listing TEXT NOT NULL
+) WITHOUT ROWID;

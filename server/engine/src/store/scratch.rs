@@ -1,0 +1,47 @@
+//! What can be made again: previews and the rows of listings.
+
+use keepsake_core::ItemId;
+use rusqlite::{OptionalExtension, params};
+use serde::Serialize;
+use serde::de::DeserializeOwned;
+
+use super::{Db, Json, Packed, Sql, now};
+
+const PLAN_MILLISECONDS: i64 = 24 * 60 * 60 * 1000;
+const MOST_PLANS: u32 = 50;
+
+pub fn put_plan(db: &Db, id: ItemId, plan: &impl Serialize) -> Sql<()> {
+    let expire = "DELETE FROM plans WHERE time < ? OR id NOT IN (SELECT id FROM plans ORDER BY time DESC LIMIT ?)";
+    db.execute(expire, params![now() - PLAN_MILLISECONDS, MOST_PLANS])?;
+    db.execute("REPLACE INTO plans VALUES (?, ?, ?)", params![id.as_str(), now(), Packed(plan)]).map(drop)
+}
+
+pub fn plan<T: DeserializeOwned>(db: &Db, id: ItemId) -> Sql<Option<T>> {
+    db.query_row("SELECT plan FROM plans WHERE id = ?", [id.as_str()], |row| Ok(row.get::<_, Packed<T>>(0)?.0))
+        .optional()
+}
+
+pub fn delete_plan(db: &Db, id: ItemId) -> Sql<()> {
+    db.execute("DELETE FROM plans WHERE id = ?", [id.as_str()]).map(drop)
+}
+
+pub fn listing<T: DeserializeOwned>(db: &Db, session: &str, stamp: &str) -> Sql<Option<T>> {
+    let mut query = db.prepare_cached("SELECT listing FROM listings WHERE session = ? AND stamp = ?")?;
+    // A row that another version wrote is read again from its session.
+    Ok(query
+        .query_row([session, stamp], |row| Ok(row.get::<_, Json<T>>(0).ok()))
+        .optional()?
+        .flatten()
+        .map(|row| row.0))
+}
+
+pub fn put_listing(db: &Db, session: &str, stamp: &str, listing: &impl Serialize) -> Sql<()> {
+    db.prepare_cached("REPLACE INTO listings VALUES (?, ?, ?)")?
+        .execute(params![session, stamp, Json(listing)])
+        .map(drop)
+}
+
+/// Both quote sessions, so both go when some text must.
+pub fn clear(db: &Db) -> Sql<()> {
+    db.execute_batch("DELETE FROM plans; DELETE FROM listings")
+}
