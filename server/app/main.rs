@@ -1,6 +1,7 @@
 //! The `keepsake` binary. Its front ends convert and draw; the engine decides.
 
 mod cli;
+mod lsp;
 
 fn main() -> std::process::ExitCode {
     let level = std::env::var("KEEPSAKE_LOG").ok().and_then(|level| level.parse().ok());

@@ -5,6 +5,7 @@ mod compact;
 mod context;
 mod demo;
 mod marks;
+mod open;
 mod output;
 mod sessions;
 
@@ -78,6 +79,14 @@ enum Command {
     },
     /// Try keepsake on an invented session
     Demo,
+    /// Write the session as a file and print its path, as in `hx "$(keepsake open)"`
+    Open,
+    /// Run the language server on standard input and output
+    Lsp {
+        /// Some clients always pass this
+        #[arg(long, hide = true)]
+        stdio: bool,
+    },
 }
 
 impl Command {
@@ -101,6 +110,8 @@ impl Command {
             Self::Show { number } => archive::show(context, number),
             Self::Recall { id } => archive::recall(context, id),
             Self::Demo => demo::run(context),
+            Self::Open => open::run(context),
+            Self::Lsp { .. } => crate::lsp::serve(context.engine.clone()),
         }
     }
 }

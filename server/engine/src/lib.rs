@@ -12,6 +12,7 @@ mod select;
 pub mod sessions;
 mod snapshot;
 mod store;
+pub mod watch;
 
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
@@ -21,6 +22,8 @@ pub use snapshot::{ItemRow, Snapshot, Tracked};
 
 use config::{Layers, Settings};
 use store::Store;
+
+const STORE_FILE: &str = "store.db";
 
 /// Cheap to clone, and shared between threads.
 #[derive(Clone)]
@@ -46,7 +49,7 @@ impl Engine {
 
     pub fn new(environment: Environment, data_folder: &Path, config_folder: &Path) -> Self {
         Self {
-            store: Arc::new(Store::at(data_folder.join("store.db"))),
+            store: Arc::new(Store::at(data_folder.join(STORE_FILE))),
             layers: Arc::new(Layers::new(config_folder.join("config.toml"), &environment)),
             environment: Arc::new(environment),
             data_folder: data_folder.into(),
@@ -60,6 +63,20 @@ impl Engine {
     /// Holds the store, the locks and cached documents.
     pub fn data_folder(&self) -> &Path {
         &self.data_folder
+    }
+
+    /// Where the language server writes documents for editors with no plugin.
+    pub fn documents_folder(&self) -> PathBuf {
+        self.data_folder.join("documents")
+    }
+
+    /// Erases from the store, and deletes the documents that could hold a copy. A server writes the open ones anew.
+    fn erase<T>(&self, statements: impl FnOnce(&store::Db) -> store::Sql<T>) -> Result<T> {
+        let (erased, folder) = (self.store.erase(statements), self.documents_folder());
+        match std::fs::remove_dir_all(&folder) {
+            Err(error) if error.kind() == std::io::ErrorKind::NotFound => erased,
+            removed => removed.context(|| format!("Cannot delete {}", folder.display())).and(erased),
+        }
     }
 
     pub fn user_config_path(&self) -> PathBuf {

@@ -93,7 +93,7 @@ impl Engine {
             }
             Ok(marked)
         };
-        if is_purge { self.store.erase(statements) } else { self.store.write(statements) }
+        if is_purge { self.erase(statements) } else { self.store.write(statements) }
     }
 
     /// Pins free text, which enters the context at the next compaction. An essence stays for that one alone.

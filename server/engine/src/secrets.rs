@@ -74,6 +74,11 @@ impl Snapshot {
         self.scan().found.iter().map(finding).collect()
     }
 
+    /// The fingerprints that the user said are no secrets.
+    pub fn cleared(&self) -> &[String] {
+        &self.cleared
+    }
+
     /// An item of this window with its secrets replaced, fit to show or to cache.
     pub fn shown(&self, item: &Item) -> Item {
         let mut item = item.clone();
@@ -145,7 +150,7 @@ impl Engine {
             return Err(Error::new(format!("No secret in this session has the fingerprint {fingerprint:?}"))
                 .hint("`keepsake secrets` lists them."));
         }
-        self.store.erase(|db| {
+        self.erase(|db| {
             lineage::set_cleared(db, &snapshot.settings.root, fingerprint, is_cleared)?;
             scratch::clear(db)?;
             let Some(lineage) = snapshot.lineage.filter(|_| !is_cleared) else { return Ok(()) };

@@ -1,0 +1,158 @@
+//! Previewing, applying and resuming.
+
+use std::sync::atomic::Ordering;
+
+use keepsake_core::ItemId;
+use keepsake_core::text::short_count;
+use keepsake_engine::Error;
+use keepsake_engine::compact::{Outcome, Preview, Wish};
+use keepsake_engine::history::{Compaction, Phase};
+use serde_json::{Value, json};
+use tower_lsp_server::gen_lsp_types::MessageType;
+
+use super::{Call, Reply, Stop};
+use crate::lsp::address::{Address, View};
+use crate::lsp::documents::Target;
+use crate::lsp::editor::{CompactionChanged, Kind};
+use crate::lsp::followed::Seen;
+use crate::lsp::gauge::compaction_event;
+use crate::lsp::lock;
+
+pub fn wish(call: &Call, seen: &Seen) -> Reply<Wish> {
+    Ok(Wish {
+        only: call.named("only", seen)?,
+        up_to: call.named("upTo", seen)?.and_then(|mut ids| ids.pop()),
+        budget: call.field("budget")?,
+        keep_recent: call.field("keepRecent")?,
+        profile: call.field("profile")?,
+        threshold: call.field("threshold")?,
+        new_session: call.field("newSession")?.unwrap_or(false),
+    })
+}
+
+pub fn preview(call: &Call) -> Reply {
+    let seen = call.seen()?;
+    let previewed = call.session()?.preview(&wish(call, &seen)?)?;
+    seen.engine.keep_preview(&previewed.preview)?;
+    let (server, outcome) = (&call.server, previewed.preview.outcome());
+    call.settle();
+    if let Some(reason) = &previewed.preview.plan.no_gain {
+        call.say(reason);
+    } else if server.editor.kind == Kind::Plain {
+        call.show(&seen, View::Preview)?;
+    } else {
+        let [before, after] = [View::Before, View::After].map(|view| server.uri(&seen, view));
+        server.editor.tell(json!({ "kind": "diff", "title": "Compaction preview", "before": before, "after": after }));
+    }
+    call.answer(json!(outcome));
+    // Its diff shows no lenses.
+    if server.editor.kind == Kind::Vscode && outcome.phase.is_none() {
+        call.confirm("Apply the compaction as the preview shows it?", vec![("Apply", ())])?;
+        return apply(call);
+    }
+    Ok(Value::Null)
+}
+
+pub fn compact(call: &Call) -> Reply {
+    let (seen, shown) = (call.seen()?, lock(&call.session()?.previewed).clone());
+    match call.field::<ItemId>("plan")? {
+        Some(plan) if shown.is_some_and(|shown| shown.preview.plan.id == plan) => apply(call),
+        Some(plan) => hand_over(call, || seen.engine.kept_preview(plan)),
+        None => {
+            let wish = wish(call, &seen)?;
+            hand_over(call, || seen.engine.preview(&seen, &wish))
+        }
+    }
+}
+
+pub fn apply(call: &Call) -> Reply {
+    let shown = lock(&call.session()?.previewed).clone().filter(|shown| !shown.is_applied.load(Ordering::Relaxed));
+    let shown =
+        shown.ok_or_else(|| Error::new("No preview is waiting to be applied").hint("Preview a compaction first."))?;
+    shown.is_applied.store(true, Ordering::Relaxed);
+    let outcome = apply_with_progress(call, || Ok(shown.preview.clone()));
+    shown.is_applied.store(outcome.is_ok(), Ordering::Relaxed);
+    conclude(call, &outcome?)
+}
+
+/// Applies the preview that `plan` makes, and tells the user how it ended.
+pub fn hand_over(call: &Call, plan: impl FnOnce() -> keepsake_engine::Result<Preview>) -> Reply {
+    conclude(call, &apply_with_progress(call, plan)?)
+}
+
+fn apply_with_progress(call: &Call, plan: impl FnOnce() -> keepsake_engine::Result<Preview>) -> Reply<Outcome> {
+    let (followed, seen) = (call.session()?, call.seen()?);
+    let tell = |compaction: &Compaction| {
+        call.server.editor.notify::<CompactionChanged>(compaction_event(&call.server, &seen, compaction));
+    };
+    let at = |phase| Compaction { phase, pre_tokens: seen.occupancy.tokens, ..Compaction::default() };
+    tell(&at(Phase::Running));
+    let outcome = call.progress("Compacting", |is_cancelled| {
+        let preview = plan()?;
+        // A hand-over is all or nothing, so this is the last moment to stop.
+        if is_cancelled.load(Ordering::Relaxed) {
+            return Err(Stop::Cancelled);
+        }
+        Ok(seen.engine.apply(&seen.location, preview)?)
+    });
+    match &outcome {
+        // The monitor tells of one that the store knows.
+        Ok(outcome) if outcome.phase != Some(Phase::Skipped) => {}
+        Ok(_) => tell(&at(Phase::Skipped)),
+        Err(Stop::Cancelled) => tell(&at(Phase::Cancelled)),
+        Err(Stop::Failed(error)) => {
+            let failure = Compaction { error: Some(error.message.clone()), ..at(Phase::Failed) };
+            tell(&failure);
+            *lock(&followed.failure) = Some(failure);
+        }
+    }
+    outcome
+}
+
+fn conclude(call: &Call, outcome: &Outcome) -> Reply {
+    let (server, seen) = (&call.server, call.seen()?);
+    if !outcome.applied {
+        call.say(&outcome.warnings.join(" "));
+        return Ok(json!(outcome));
+    }
+    outcome.warnings.iter().for_each(|warning| server.editor.message(MessageType::Warning, warning));
+    if let Some(new) = outcome.session.as_ref().filter(|new| new.id != seen.location.id) {
+        let location = seen.engine.locate(&new.id).or_else(|_| seen.engine.locate_file(&new.path))?;
+        let successor = server.hold(&seen.engine, &location)?;
+        let documents: Vec<_> = server.documents.iter().map(|document| document.clone()).collect();
+        let shows_old = |target: &Target| matches!(target, Target::Ours(Address::Session(key, _)) if *key == seen.key);
+        if documents.iter().any(|document| shows_old(document.target(server))) {
+            call.show(&successor.seen(), View::Live)?;
+        }
+    }
+    let [before, after] = [outcome.before.tokens, outcome.after.tokens].map(short_count);
+    let done = format!("Compacted from {}{before} to ~{after} tokens.", seen.occupancy.sign());
+    match outcome.resume_command.as_ref().filter(|_| !server.is_demo(&seen)) {
+        None => call.say(&done),
+        Some(line) if server.editor.kind == Kind::Plain => call.say(&format!("{done} Resume with `{line}`")),
+        Some(line) => {
+            call.answer(json!(outcome));
+            call.confirm(&format!("{done} The new session is ready."), vec![("Resume in terminal", ())])?;
+            call.terminal(seen.agent.label(), line, seen.folder());
+        }
+    }
+    Ok(json!(outcome))
+}
+
+fn resume_line(seen: &Seen) -> Option<&String> {
+    seen.last_compaction.as_ref().filter(|last| last.phase == Phase::AwaitingResume)?.resume_command.as_ref()
+}
+
+pub fn can_resume(seen: &Seen) -> bool {
+    resume_line(seen).is_some()
+}
+
+pub fn resume(call: &Call) -> Reply {
+    let seen = call.seen()?;
+    if call.server.is_demo(&seen) {
+        return Err(Error::new("The demo session is invented, so there is no agent to resume it").into());
+    }
+    let line = resume_line(&seen).ok_or_else(|| Error::new("No compacted session is waiting to be resumed"))?;
+    call.terminal(seen.agent.label(), line, seen.folder());
+    Ok(json!({ "resumeCommand": line }))
+}
