@@ -1,0 +1,4 @@
+//! The real binary, in a scratch home with an empty environment. One module per topic.
+
+mod compact;
+mod home;
