@@ -1,0 +1,268 @@
+//! A scripted editor: the real server over stdio, in a scratch home with one Claude Code session.
+
+use std::io::{BufRead, BufReader, Read, Write};
+use std::path::PathBuf;
+use std::process::{Child, Command, Stdio};
+use std::sync::mpsc::{Receiver, channel};
+use std::time::Duration;
+
+use serde_json::{Value, json};
+
+pub const SESSION: &str = "11111111-2222-4333-8444-555555555555";
+pub const TASK: &str = "Fix the 😀 login form";
+const PATIENCE: Duration = Duration::from_secs(60);
+
+pub struct Workspace {
+    home: tempfile::TempDir,
+    pub project: PathBuf,
+    pub transcript: PathBuf,
+    records: usize,
+    tokens: usize,
+}
+
+impl Workspace {
+    /// A task, six large reads and an answer, in a folder with an awkward name.
+    pub fn new() -> Self {
+        let home = tempfile::tempdir().unwrap();
+        let project = home.path().canonicalize().unwrap().join("my [app] é");
+        let encoded = project.to_str().unwrap().replace(|letter: char| !letter.is_ascii_alphanumeric(), "-");
+        let store = home.path().join(".claude/projects").join(encoded);
+        [&project, &store].map(std::fs::create_dir_all).into_iter().for_each(Result::unwrap);
+        let transcript = store.join(format!("{SESSION}.jsonl"));
+        let mut workspace = Self { home, project, transcript, records: 0, tokens: 14_000 };
+        workspace.prompt(TASK);
+        for file in 0..6 {
+            workspace.read(&format!("src/f{file}.rs"), &format!("fn body_of_{file}() {{}}\n").repeat(600));
+        }
+        workspace.answer("The form works now.");
+        workspace
+    }
+
+    pub fn append(&self, line: &str) {
+        let mut file = std::fs::File::options().create(true).append(true).open(&self.transcript).unwrap();
+        file.write_all(format!("{line}\n").as_bytes()).unwrap();
+    }
+
+    pub fn record(&mut self, fields: Value) {
+        let uuid = |number: usize| (number > 0).then(|| format!("00000000-0000-4000-8000-{number:012}"));
+        self.records += 1;
+        let mut record = json!({
+            "parentUuid": uuid(self.records - 1), "uuid": uuid(self.records), "sessionId": SESSION, "cwd": self.project,
+            "timestamp": format!("2026-01-01T10:{:02}:00Z", self.records),
+        });
+        record.as_object_mut().unwrap().extend(fields.as_object().unwrap().clone());
+        self.append(&record.to_string());
+    }
+
+    fn message(&mut self, role: &str, content: Value) {
+        let size = content.to_string().len() / 4;
+        let mut message = json!({ "role": role, "content": content });
+        if role == "assistant" {
+            (message["id"], message["model"]) = (json!(format!("msg_{}", self.records)), json!("claude-sonnet-4-5"));
+            message["usage"] = json!({ "input_tokens": self.tokens, "output_tokens": size });
+        }
+        self.tokens += size;
+        self.record(json!({ "type": role, "message": message }));
+    }
+
+    pub fn prompt(&mut self, text: &str) {
+        self.message("user", text.into());
+    }
+
+    pub fn answer(&mut self, text: &str) {
+        self.message("assistant", json!([{ "type": "text", "text": text }]));
+    }
+
+    pub fn read(&mut self, file: &str, text: &str) {
+        let (id, input) = (format!("toolu_{}", self.records), json!({ "file_path": self.project.join(file) }));
+        self.message("assistant", json!([{ "type": "tool_use", "id": id, "name": "Read", "input": input }]));
+        self.message("user", json!([{ "type": "tool_result", "tool_use_id": id, "content": text }]));
+    }
+
+    fn command(&self) -> Command {
+        let mut command = Command::new(env!("CARGO_BIN_EXE_keepsake"));
+        command.env_clear().env("HOME", self.home.path()).env("TZ", "UTC").current_dir(&self.project);
+        command
+    }
+
+    pub fn keepsake(&self, arguments: &[&str]) -> String {
+        let output = self.command().args(arguments).output().unwrap();
+        assert!(output.status.success(), "{}", String::from_utf8_lossy(&output.stderr));
+        String::from_utf8(output.stdout).unwrap()
+    }
+}
+
+pub struct Editor {
+    pub server: Child,
+    pub capabilities: Value,
+    messages: Receiver<Value>,
+    unread: Vec<Value>,
+    requests: u64,
+}
+
+pub fn file_uri(path: &std::path::Path) -> Value {
+    url::Url::from_file_path(path).unwrap().as_str().into()
+}
+
+pub fn at(line: usize) -> Value {
+    json!({ "line": line, "character": 0 })
+}
+
+pub fn line_of(text: &str, words: &str) -> usize {
+    text.lines().position(|line| line.contains(words)).unwrap_or_else(|| panic!("no {words:?} in:\n{text}"))
+}
+
+impl Editor {
+    /// `client` is `None` for an editor with no plugin.
+    pub fn start(workspace: &Workspace, client: Option<&str>) -> Self {
+        let mut server = workspace.command().arg("lsp").stdin(Stdio::piped()).stdout(Stdio::piped()).spawn().unwrap();
+        let (mut output, (sender, messages)) = (BufReader::new(server.stdout.take().unwrap()), channel());
+        std::thread::spawn(move || {
+            let mut header = String::new();
+            while output.read_line(&mut header).unwrap() > 0 {
+                let mut body = vec![0; header.trim().rsplit(' ').next().unwrap().parse::<usize>().unwrap() + 2];
+                output.read_exact(&mut body).unwrap();
+                let _ = sender.send(serde_json::from_slice(&body).unwrap());
+                header.clear();
+            }
+        });
+        let mut editor = Self { server, capabilities: Value::Null, messages, unread: Vec::new(), requests: 0 };
+        let params = json!({
+            "capabilities": { "window": { "workDoneProgress": true } }, "initializationOptions": { "client": client },
+            "workspaceFolders": [{ "uri": file_uri(&workspace.project), "name": "app" }],
+        });
+        editor.capabilities = editor.request("initialize", params)["capabilities"].take();
+        editor.notify("initialized", json!({}));
+        editor
+    }
+
+    pub fn send(&mut self, mut message: Value) {
+        message["jsonrpc"] = "2.0".into();
+        let body = message.to_string();
+        write!(self.server.stdin.as_mut().unwrap(), "Content-Length: {}\r\n\r\n{body}", body.len()).unwrap();
+    }
+
+    pub fn notify(&mut self, method: &str, params: Value) {
+        self.send(json!({ "method": method, "params": params }));
+    }
+
+    fn take(&mut self, what: &str, is_wanted: impl Fn(&Value) -> bool) -> Value {
+        loop {
+            if let Some(place) = self.unread.iter().position(&is_wanted) {
+                return self.unread.remove(place);
+            }
+            let message = self.messages.recv_timeout(PATIENCE);
+            let message = message.unwrap_or_else(|_| panic!("no {what} among {:#?}", self.unread));
+            if message["method"] == "window/workDoneProgress/create" {
+                self.send(json!({ "id": message["id"], "result": null }));
+            }
+            self.unread.push(message);
+        }
+    }
+
+    /// The parameters of the oldest unread message of this kind.
+    pub fn until(&mut self, method: &str, holds: impl Fn(&Value) -> bool) -> Value {
+        self.take(method, |message| message["method"] == method && holds(&message["params"]))["params"].take()
+    }
+
+    pub fn next(&mut self, method: &str) -> Value {
+        self.until(method, |_| true)
+    }
+
+    /// Answers a `keepsake/ask` of this kind, and gives the question.
+    pub fn answer(&mut self, kind: &str, answer: impl FnOnce(&Value) -> Value) -> Value {
+        let mut asked = self.take(kind, |message| message["method"] == "keepsake/ask" && message["params"]["kind"] == kind);
+        self.send(json!({ "id": asked["id"], "result": answer(&asked["params"]) }));
+        asked["params"].take()
+    }
+
+    pub fn pick(&mut self, label: &str) -> Value {
+        self.answer("pick", |question| {
+            let mut labels = question["options"].as_array().unwrap().iter().map(|option| option["label"].as_str().unwrap());
+            json!([labels.position(|option| option.starts_with(label)).unwrap_or_else(|| panic!("{question}"))])
+        })
+    }
+
+    pub fn begin(&mut self, method: &str, params: Value) -> u64 {
+        self.requests += 1;
+        self.send(json!({ "id": self.requests, "method": method, "params": params }));
+        self.requests
+    }
+
+    pub fn response(&mut self, id: u64) -> Value {
+        self.take("response", |message| message["id"] == id && message["method"].is_null())
+    }
+
+    pub fn request(&mut self, method: &str, params: Value) -> Value {
+        let id = self.begin(method, params);
+        let mut response = self.response(id);
+        assert!(response["error"].is_null(), "{method}: {response}");
+        response["result"].take()
+    }
+
+    pub fn begin_command(&mut self, name: &str, arguments: Value) -> u64 {
+        self.begin("workspace/executeCommand", json!({ "command": format!("keepsake.{name}"), "arguments": [arguments] }))
+    }
+
+    pub fn text(&mut self, uri: &Value) -> String {
+        self.request("keepsake/document", json!({ "uri": uri }))["text"].as_str().unwrap().to_owned()
+    }
+
+    pub fn open_with(&mut self, uri: &Value, text: &str) {
+        let document = json!({ "uri": uri, "languageId": "keepsake", "version": 1, "text": text });
+        self.notify("textDocument/didOpen", json!({ "textDocument": document }));
+    }
+
+    /// Reads a `file:` from the disk, and any other document from the server.
+    pub fn open(&mut self, uri: &Value) -> String {
+        let file = uri.as_str().unwrap().starts_with("file:").then(|| url::Url::parse(uri.as_str().unwrap()).unwrap());
+        let text = file.map_or_else(|| self.text(uri), |file| std::fs::read_to_string(file.to_file_path().unwrap()).unwrap());
+        self.open_with(uri, &text);
+        text
+    }
+
+    /// Opens the document of the first session that gets a gauge.
+    pub fn open_session(&mut self) -> (Value, String) {
+        let uri = self.next("keepsake/occupancy")["uri"].take();
+        let text = self.open(&uri);
+        (uri, text)
+    }
+
+    /// A `textDocument` request at a line, or for the whole document.
+    pub fn feature(&mut self, name: &str, uri: &Value, line: usize) -> Value {
+        let range = json!({ "start": at(0), "end": at(100_000) });
+        let params = json!({ "textDocument": { "uri": uri }, "position": at(line), "range": range });
+        self.request(&format!("textDocument/{name}"), params)
+    }
+
+    pub fn hover(&mut self, uri: &Value, line: usize) -> String {
+        self.feature("hover", uri, line)["contents"]["value"].as_str().unwrap().to_owned()
+    }
+
+    /// The command of the code action with this title, for the lines from `first` to `last`.
+    pub fn action(&mut self, uri: &Value, [first, last]: [usize; 2], title: &str) -> Value {
+        let range = json!({ "start": at(first), "end": { "line": last, "character": 1 } });
+        let params = json!({ "textDocument": { "uri": uri }, "range": range, "context": { "diagnostics": [] } });
+        let actions = self.request("textDocument/codeAction", params);
+        let action = actions.as_array().unwrap().iter().find(|action| action["title"] == title);
+        action.unwrap_or_else(|| panic!("no {title:?} among {actions}"))["command"].clone()
+    }
+
+    pub fn act(&mut self, uri: &Value, line: usize, title: &str) -> Value {
+        let command = self.action(uri, [line, line], title);
+        self.request("workspace/executeCommand", command)
+    }
+
+    /// Waits for a diagnostic on a document.
+    pub fn diagnostic(&mut self, uri: &Value, code: &str) -> Value {
+        let find = |params: &Value| params["diagnostics"].as_array()?.iter().find(|found| found["code"] == code).cloned();
+        find(&self.until("textDocument/publishDiagnostics", |params| params["uri"] == *uri && find(params).is_some())).unwrap()
+    }
+}
+
+impl Drop for Editor {
+    fn drop(&mut self) {
+        // Waiting closes its input, which ends it and lets it delete the demo.
+        let _ = self.server.wait();
+    }
+}
