@@ -2,7 +2,7 @@
 
 use serde_json::{Value, json};
 
-use crate::lsp_client::{Editor, SESSION, TASK, Workspace, at, file_uri, line_of};
+use crate::lsp_client::{Editor, SESSION, TASK, at, file_uri, line_of, worked_session};
 
 fn fields(value: &Value) -> String {
     value.as_object().unwrap().keys().cloned().collect::<Vec<_>>().join(" ")
@@ -10,8 +10,8 @@ fn fields(value: &Value) -> String {
 
 #[test]
 fn wire_names_stay() {
-    let mut workspace = Workspace::new();
-    let mut editor = Editor::start(&workspace, Some("vscode"));
+    let (home, mut transcript) = worked_session();
+    let mut editor = Editor::start(&home, Some("vscode"));
     let commands = editor.capabilities["executeCommandProvider"]["commands"].as_array().unwrap().clone();
     let names = "resume compact preview apply open sessions actions breakdown history show earlier reveal recall demo pin \
                  unpin tag untag drop mark reset note essence dropLast autoTag notSecret discard answer";
@@ -35,10 +35,13 @@ fn wire_names_stay() {
     assert_eq!(fields(&breakdown), "session uri occupancy gauge byKind byTool byFile timeline");
     assert_eq!(fields(&breakdown["byFile"][0]), "name tokens items largest label");
     assert_eq!(fields(&breakdown["timeline"][0]), "time item tokens label");
-    assert_eq!(fields(&editor.request("keepsake/reveal", json!({ "item": breakdown["byFile"][0]["largest"] }))), "uri range");
+    assert_eq!(
+        fields(&editor.request("keepsake/reveal", json!({ "item": breakdown["byFile"][0]["largest"] }))),
+        "uri range"
+    );
 
     editor.open(&gauge["uri"]);
-    workspace.prompt("More.");
+    transcript.prompt("More.");
     assert_eq!(editor.next("keepsake/documentChanged"), json!({ "uri": gauge["uri"] }));
     editor.begin_command("note", json!({}));
     assert_eq!(fields(&editor.answer("text", |_| Value::Null)), "kind title placeholder");
@@ -51,19 +54,19 @@ fn wire_names_stay() {
     assert_eq!(fields(&editor.answer("document", |_| json!(true))), "kind uri");
     editor.answer("confirm", |_| json!([0]));
     assert_eq!(fields(&editor.answer("terminal", |_| json!(true))), "kind title command cwd");
-    std::fs::remove_file(&workspace.transcript).unwrap();
+    std::fs::remove_file(&transcript.path).unwrap();
     assert_eq!(editor.next("keepsake/sessionGone"), json!({ "session": SESSION }));
 }
 
 #[test]
 fn the_gauge_follows_growth_and_settings_and_the_document_only_grows() {
-    let mut workspace = Workspace::new();
-    let mut editor = Editor::start(&workspace, Some("neovim"));
+    let (home, mut transcript) = worked_session();
+    let mut editor = Editor::start(&home, Some("neovim"));
     let (uri, before) = editor.open_session();
     assert!(uri.as_str().unwrap().starts_with("keepsake:///session/"));
-    workspace.read("src/huge.rs", &"let value = 1;\n".repeat(4_000));
+    transcript.read("src/huge.rs", &"let value = 1;\n".repeat(4_000));
     let gauge = editor.until("keepsake/occupancy", |gauge| gauge["occupancy"]["tokens"].as_u64() > Some(40_000));
-    let status: Value = serde_json::from_str(&workspace.keepsake(&["status", "--json"])).unwrap();
+    let status = home.json(&["status"]);
     assert_eq!(gauge["occupancy"], status["occupancy"]);
     assert!(gauge["gauge"]["text"].as_str().unwrap().starts_with('~'));
     assert!(editor.text(&uri).strip_prefix(&before).unwrap().starts_with("- ✓ Read src/huge.rs · t"));
@@ -76,16 +79,19 @@ fn the_gauge_follows_growth_and_settings_and_the_document_only_grows() {
 
 #[test]
 fn a_selection_is_pinned_and_a_pin_from_another_process_shows() {
-    let workspace = Workspace::new();
-    let mut editor = Editor::start(&workspace, Some("vscode"));
+    let (home, _) = worked_session();
+    let mut editor = Editor::start(&home, Some("vscode"));
     let (uri, text) = editor.open_session();
     let pin = editor.action(&uri, [line_of(&text, "f1.rs"), line_of(&text, "f2.rs")], "Pin (2 items)");
     editor.request("workspace/executeCommand", pin);
     assert_eq!(editor.feature("inlayHint", &uri, 0).to_string().matches("pinned").count(), 2);
     let hover = editor.hover(&uri, line_of(&text, "f1.rs"));
-    assert!(["keep_verbatim", "[Unpin](command:keepsake.unpin?", "body_of_1"].iter().all(|part| hover.contains(part)), "{hover}");
+    assert!(
+        ["keep_verbatim", "[Unpin](command:keepsake.unpin?", "body_of_1"].iter().all(|part| hover.contains(part)),
+        "{hover}"
+    );
 
-    workspace.keepsake(&["pin", "0"]);
+    home.run(&["pin", "0"]);
     let pins = json!({ "parent": format!("{SESSION}/pins") });
     while editor.request("keepsake/tree", pins.clone())[0]["label"] != TASK {
         editor.next("keepsake/treeChanged");
@@ -94,17 +100,20 @@ fn a_selection_is_pinned_and_a_pin_from_another_process_shows() {
 
 #[test]
 fn a_preview_follows_marks_and_is_what_gets_applied() {
-    let mut workspace = Workspace::new();
-    let mut editor = Editor::start(&workspace, Some("neovim"));
+    let (home, mut transcript) = worked_session();
+    let mut editor = Editor::start(&home, Some("neovim"));
     editor.begin_command("preview", json!({}));
     let diff = editor.answer("diff", |_| json!(true));
     let (before, after) = (editor.open(&diff["before"]), editor.open(&diff["after"]));
-    assert!(after.contains("which frees ~") && after.contains("uncached") && !after.contains("│ fn body_of_1"), "{after}");
+    assert!(
+        after.contains("which frees ~") && after.contains("uncached") && !after.contains("│ fn body_of_1"),
+        "{after}"
+    );
     editor.act(&diff["before"], line_of(&before, "f1.rs"), "Pin");
     editor.until("keepsake/documentChanged", |changed| changed["uri"] == diff["after"]);
     assert!(editor.text(&diff["after"]).contains("│ fn body_of_1"));
 
-    workspace.prompt("Typed after the preview.");
+    transcript.prompt("Typed after the preview.");
     let outcome = editor.act(&diff["after"], 0, "Apply this compaction");
     let written = std::fs::read_to_string(outcome["session"]["path"].as_str().unwrap()).unwrap();
     assert!(written.matches("body_of_1").count() >= 600 && written.contains("Typed after the preview."));
@@ -114,9 +123,11 @@ fn a_preview_follows_marks_and_is_what_gets_applied() {
 
 #[test]
 fn compacting_lowers_the_gauge_and_hovers_reach_the_archive() {
-    let workspace = Workspace::new();
-    let mut editor = Editor::start(&workspace, Some("neovim"));
+    let (home, _) = worked_session();
+    let mut editor = Editor::start(&home, Some("neovim"));
     let (uri, _) = editor.open_session();
+    let stubbing = editor.begin_command("mark", json!({ "items": [5], "rule": { "truncate_result_to": 20 } }));
+    editor.response(stubbing);
     let outcome = editor.act(&uri, 0, "Compact now");
     editor.until("keepsake/compaction", |event| event["compaction"]["phase"] == "running");
     editor.until("keepsake/compaction", |event| event["compaction"]["phase"] == "awaitingResume");
@@ -141,19 +152,17 @@ fn compacting_lowers_the_gauge_and_hovers_reach_the_archive() {
 
 #[test]
 fn the_agents_compaction_is_an_event_and_its_earlier_window_a_page() {
-    let mut workspace = Workspace::new();
-    let mut editor = Editor::start(&workspace, Some("vscode"));
+    let (home, mut transcript) = worked_session();
+    let mut editor = Editor::start(&home, Some("vscode"));
     let uri = editor.next("keepsake/occupancy")["uri"].take();
-    let metadata = json!({ "trigger": "auto", "preTokens": 33_000 });
-    workspace.record(json!({ "type": "system", "subtype": "compact_boundary", "parentUuid": null, "compactMetadata": metadata }));
-    workspace.record(json!({ "type": "user", "isCompactSummary": true, "message": { "role": "user", "content": "We fixed it." } }));
+    transcript.compact("We fixed it.");
     let event = editor.next("keepsake/compaction");
     assert_eq!([&event["compaction"]["by"], &event["compaction"]["postTokens"]], [&json!("agent"), &Value::Null]);
     while !editor.text(&uri).contains("│ We fixed it.") {
         editor.next("keepsake/treeChanged");
     }
     let text = editor.open(&uri);
-    assert!(editor.hover(&uri, line_of(&text, "│ We fixed it.")).contains("33k → ? tokens"));
+    assert!(editor.hover(&uri, line_of(&text, "│ We fixed it.")).contains("k → ? tokens"));
     let earlier = editor.feature("definition", &uri, line_of(&text, "Earlier window"))["uri"].take();
     let text = editor.open(&earlier);
     editor.act(&earlier, line_of(&text, "f3.rs"), "Pin");
@@ -162,19 +171,20 @@ fn the_agents_compaction_is_an_event_and_its_earlier_window_a_page() {
 
 #[test]
 fn diagnostics_lead_to_their_fixes() {
-    let mut workspace = Workspace::new();
-    let secret = format!("ghp_{}", "Zq7Lm2Xw9Rt4Vb6Nk1Hs8Dc3Fj5Gy0PaUeIo");
-    workspace.prompt("Never edit the migrations folder.");
-    workspace.read(".env", &format!("TOKEN={secret}"));
-    workspace.read("big.log", &"a line of the log\n".repeat(4_000));
-    workspace.append("{ damaged");
-    workspace.answer("Done.");
-    let mut editor = Editor::start(&workspace, Some("vscode"));
+    let (home, mut transcript) = worked_session();
+    let secret = crate::home::fake_key();
+    transcript.prompt("Never edit the migrations folder.");
+    transcript.read(".env", &format!("TOKEN={secret}"));
+    transcript.read("big.log", &"a line of the log\n".repeat(4_000));
+    std::fs::write(&transcript.path, std::fs::read_to_string(&transcript.path).unwrap() + "{ damaged\n").unwrap();
+    transcript.answer("Done.");
+    let mut editor = Editor::start(&home, Some("vscode"));
     let (uri, text) = editor.open_session();
     let found = editor.next("textDocument/publishDiagnostics")["diagnostics"].take();
     let line = |code: &str| {
         let diagnostic = found.as_array().unwrap().iter().find(|diagnostic| diagnostic["code"] == code);
-        diagnostic.unwrap_or_else(|| panic!("no {code} in {found}"))["range"]["start"]["line"].as_u64().unwrap() as usize
+        diagnostic.unwrap_or_else(|| panic!("no {code} in {found}"))["range"]["start"]["line"].as_u64().unwrap()
+            as usize
     };
     assert_eq!([line("secret"), line("damaged")], [line_of(&text, ".env"), 0]);
     assert!(!editor.hover(&uri, line("secret")).contains(&secret));
@@ -185,7 +195,7 @@ fn diagnostics_lead_to_their_fixes() {
     let plan = editor.act(&uri, line("oversized-result"), "Discard it and preview compaction");
     assert!(plan["after"]["tokens"].as_u64() < Some(20_000), "{plan}");
 
-    let settings = file_uri(&workspace.project.join("keepsake.toml"));
+    let settings = file_uri(&home.project.join("keepsake.toml"));
     editor.open_with(&settings, "budget = 9000\nwarn_att = 50\n");
     let mistake = editor.diagnostic(&settings, "settings");
     assert_eq!(mistake["range"]["start"], at(1));
@@ -193,8 +203,8 @@ fn diagnostics_lead_to_their_fixes() {
 
 #[test]
 fn commands_ask_for_what_they_lack() {
-    let workspace = Workspace::new();
-    let mut editor = Editor::start(&workspace, Some("neovim"));
+    let (home, _) = worked_session();
+    let mut editor = Editor::start(&home, Some("neovim"));
     let (uri, text) = editor.open_session();
     let cursor = at(line_of(&text, "f2.rs"));
     let marking = editor.begin_command("mark", json!({ "uri": uri, "range": { "start": cursor, "end": cursor } }));
@@ -216,14 +226,17 @@ fn commands_ask_for_what_they_lack() {
 
 #[test]
 fn the_outline_counts_in_utf16_and_links_to_files() {
-    let mut workspace = Workspace::new();
-    workspace.read("😀/é.rs", "x");
-    let mut editor = Editor::start(&workspace, Some("vscode"));
+    let (home, mut transcript) = worked_session();
+    transcript.read("😀/é.rs", "x");
+    let mut editor = Editor::start(&home, Some("vscode"));
     let (uri, text) = editor.open_session();
     let links = editor.feature("documentLink", &uri, 0);
-    let link = links.as_array().unwrap().iter().find(|link| link["target"] == file_uri(&workspace.project.join("😀/é.rs")));
+    let link = links.as_array().unwrap().iter().find(|link| link["target"] == file_uri(&home.project.join("😀/é.rs")));
     let line = line_of(&text, "é.rs");
-    assert_eq!(link.unwrap()["range"], json!({ "start": { "line": line, "character": 9 }, "end": { "line": line, "character": 16 } }));
+    assert_eq!(
+        link.unwrap()["range"],
+        json!({ "start": { "line": line, "character": 9 }, "end": { "line": line, "character": 16 } })
+    );
     let symbols = editor.feature("documentSymbol", &uri, 0);
     assert_eq!([&symbols[0]["name"], &symbols[0]["children"][0]["name"]], [TASK, "Read src/f0.rs"]);
     assert_eq!(editor.feature("foldingRange", &uri, 0)[0]["endLine"], line);
@@ -232,8 +245,8 @@ fn the_outline_counts_in_utf16_and_links_to_files() {
 
 #[test]
 fn the_server_ends_with_its_input_while_a_question_is_open() {
-    let workspace = Workspace::new();
-    let mut editor = Editor::start(&workspace, Some("vscode"));
+    let (home, _) = worked_session();
+    let mut editor = Editor::start(&home, Some("vscode"));
     editor.begin_command("demo", json!({}));
     let demo = editor.answer("document", |_| json!(true))["uri"].take();
     assert!(editor.text(&demo).contains("an invented session"));

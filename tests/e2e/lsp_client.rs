@@ -1,95 +1,30 @@
 //! A scripted editor: the real server over stdio, in a scratch home with one Claude Code session.
 
 use std::io::{BufRead, BufReader, Read, Write};
-use std::path::PathBuf;
-use std::process::{Child, Command, Stdio};
+use std::process::{Child, Stdio};
 use std::sync::mpsc::{Receiver, channel};
 use std::time::Duration;
 
 use serde_json::{Value, json};
 
+use crate::home::{Home, Transcript};
+
 pub const SESSION: &str = "11111111-2222-4333-8444-555555555555";
 pub const TASK: &str = "Fix the 😀 login form";
 const PATIENCE: Duration = Duration::from_secs(60);
 
-pub struct Workspace {
-    home: tempfile::TempDir,
-    pub project: PathBuf,
-    pub transcript: PathBuf,
-    records: usize,
-    tokens: usize,
-}
-
-impl Workspace {
-    /// A task, six large reads and an answer, in a folder with an awkward name.
-    pub fn new() -> Self {
-        let home = tempfile::tempdir().unwrap();
-        let project = home.path().canonicalize().unwrap().join("my [app] é");
-        let encoded = project.to_str().unwrap().replace(|letter: char| !letter.is_ascii_alphanumeric(), "-");
-        let store = home.path().join(".claude/projects").join(encoded);
-        [&project, &store].map(std::fs::create_dir_all).into_iter().for_each(Result::unwrap);
-        let transcript = store.join(format!("{SESSION}.jsonl"));
-        let mut workspace = Self { home, project, transcript, records: 0, tokens: 14_000 };
-        workspace.prompt(TASK);
-        for file in 0..6 {
-            workspace.read(&format!("src/f{file}.rs"), &format!("fn body_of_{file}() {{}}\n").repeat(600));
-        }
-        workspace.answer("The form works now.");
-        workspace
+/// A task, six large reads and an answer, in a folder with an awkward name.
+pub fn worked_session() -> (Home, Transcript) {
+    let mut home = Home::new();
+    home.project = home.path.join("my [app] é");
+    std::fs::create_dir(&home.project).unwrap();
+    let mut transcript = home.transcript(SESSION);
+    transcript.prompt(TASK);
+    for file in 0..6 {
+        transcript.read(&format!("src/f{file}.rs"), &format!("fn body_of_{file}() {{}}\n").repeat(600));
     }
-
-    pub fn append(&self, line: &str) {
-        let mut file = std::fs::File::options().create(true).append(true).open(&self.transcript).unwrap();
-        file.write_all(format!("{line}\n").as_bytes()).unwrap();
-    }
-
-    pub fn record(&mut self, fields: Value) {
-        let uuid = |number: usize| (number > 0).then(|| format!("00000000-0000-4000-8000-{number:012}"));
-        self.records += 1;
-        let mut record = json!({
-            "parentUuid": uuid(self.records - 1), "uuid": uuid(self.records), "sessionId": SESSION, "cwd": self.project,
-            "timestamp": format!("2026-01-01T10:{:02}:00Z", self.records),
-        });
-        record.as_object_mut().unwrap().extend(fields.as_object().unwrap().clone());
-        self.append(&record.to_string());
-    }
-
-    fn message(&mut self, role: &str, content: Value) {
-        let size = content.to_string().len() / 4;
-        let mut message = json!({ "role": role, "content": content });
-        if role == "assistant" {
-            (message["id"], message["model"]) = (json!(format!("msg_{}", self.records)), json!("claude-sonnet-4-5"));
-            message["usage"] = json!({ "input_tokens": self.tokens, "output_tokens": size });
-        }
-        self.tokens += size;
-        self.record(json!({ "type": role, "message": message }));
-    }
-
-    pub fn prompt(&mut self, text: &str) {
-        self.message("user", text.into());
-    }
-
-    pub fn answer(&mut self, text: &str) {
-        self.message("assistant", json!([{ "type": "text", "text": text }]));
-    }
-
-    pub fn read(&mut self, file: &str, text: &str) {
-        let (id, input) = (format!("toolu_{}", self.records), json!({ "file_path": self.project.join(file) }));
-        self.message("assistant", json!([{ "type": "tool_use", "id": id, "name": "Read", "input": input }]));
-        self.message("user", json!([{ "type": "tool_result", "tool_use_id": id, "content": text }]));
-    }
-
-    fn command(&self) -> Command {
-        let mut command = Command::new(env!("CARGO_BIN_EXE_keepsake"));
-        command.env_clear().env("HOME", self.home.path()).env("TZ", "UTC").current_dir(&self.project);
-        command
-    }
-
-    pub fn keepsake(&self, arguments: &[&str]) -> String {
-        let output = self.command().args(arguments).output().unwrap();
-        assert!(output.status.success(), "{}", String::from_utf8_lossy(&output.stderr));
-        String::from_utf8(output.stdout).unwrap()
-    }
+    transcript.answer("The form works now.");
+    (home, transcript)
 }
 
 pub struct Editor {
@@ -114,8 +49,8 @@ pub fn line_of(text: &str, words: &str) -> usize {
 
 impl Editor {
     /// `client` is `None` for an editor with no plugin.
-    pub fn start(workspace: &Workspace, client: Option<&str>) -> Self {
-        let mut server = workspace.command().arg("lsp").stdin(Stdio::piped()).stdout(Stdio::piped()).spawn().unwrap();
+    pub fn start(home: &Home, client: Option<&str>) -> Self {
+        let mut server = home.command(&["lsp"]).stdin(Stdio::piped()).stdout(Stdio::piped()).spawn().unwrap();
         let (mut output, (sender, messages)) = (BufReader::new(server.stdout.take().unwrap()), channel());
         std::thread::spawn(move || {
             let mut header = String::new();
@@ -129,7 +64,7 @@ impl Editor {
         let mut editor = Self { server, capabilities: Value::Null, messages, unread: Vec::new(), requests: 0 };
         let params = json!({
             "capabilities": { "window": { "workDoneProgress": true } }, "initializationOptions": { "client": client },
-            "workspaceFolders": [{ "uri": file_uri(&workspace.project), "name": "app" }],
+            "workspaceFolders": [{ "uri": file_uri(&home.project), "name": "app" }],
         });
         editor.capabilities = editor.request("initialize", params)["capabilities"].take();
         editor.notify("initialized", json!({}));
@@ -171,14 +106,16 @@ impl Editor {
 
     /// Answers a `keepsake/ask` of this kind, and gives the question.
     pub fn answer(&mut self, kind: &str, answer: impl FnOnce(&Value) -> Value) -> Value {
-        let mut asked = self.take(kind, |message| message["method"] == "keepsake/ask" && message["params"]["kind"] == kind);
+        let mut asked =
+            self.take(kind, |message| message["method"] == "keepsake/ask" && message["params"]["kind"] == kind);
         self.send(json!({ "id": asked["id"], "result": answer(&asked["params"]) }));
         asked["params"].take()
     }
 
     pub fn pick(&mut self, label: &str) -> Value {
         self.answer("pick", |question| {
-            let mut labels = question["options"].as_array().unwrap().iter().map(|option| option["label"].as_str().unwrap());
+            let mut labels =
+                question["options"].as_array().unwrap().iter().map(|option| option["label"].as_str().unwrap());
             json!([labels.position(|option| option.starts_with(label)).unwrap_or_else(|| panic!("{question}"))])
         })
     }
@@ -201,7 +138,10 @@ impl Editor {
     }
 
     pub fn begin_command(&mut self, name: &str, arguments: Value) -> u64 {
-        self.begin("workspace/executeCommand", json!({ "command": format!("keepsake.{name}"), "arguments": [arguments] }))
+        self.begin(
+            "workspace/executeCommand",
+            json!({ "command": format!("keepsake.{name}"), "arguments": [arguments] }),
+        )
     }
 
     pub fn text(&mut self, uri: &Value) -> String {
@@ -216,7 +156,8 @@ impl Editor {
     /// Reads a `file:` from the disk, and any other document from the server.
     pub fn open(&mut self, uri: &Value) -> String {
         let file = uri.as_str().unwrap().starts_with("file:").then(|| url::Url::parse(uri.as_str().unwrap()).unwrap());
-        let text = file.map_or_else(|| self.text(uri), |file| std::fs::read_to_string(file.to_file_path().unwrap()).unwrap());
+        let text =
+            file.map_or_else(|| self.text(uri), |file| std::fs::read_to_string(file.to_file_path().unwrap()).unwrap());
         self.open_with(uri, &text);
         text
     }
@@ -255,8 +196,10 @@ impl Editor {
 
     /// Waits for a diagnostic on a document.
     pub fn diagnostic(&mut self, uri: &Value, code: &str) -> Value {
-        let find = |params: &Value| params["diagnostics"].as_array()?.iter().find(|found| found["code"] == code).cloned();
-        find(&self.until("textDocument/publishDiagnostics", |params| params["uri"] == *uri && find(params).is_some())).unwrap()
+        let find =
+            |params: &Value| params["diagnostics"].as_array()?.iter().find(|found| found["code"] == code).cloned();
+        find(&self.until("textDocument/publishDiagnostics", |params| params["uri"] == *uri && find(params).is_some()))
+            .unwrap()
     }
 }
 

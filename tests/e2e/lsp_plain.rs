@@ -4,13 +4,13 @@ use std::path::Path;
 
 use serde_json::json;
 
-use crate::lsp_client::{Editor, SESSION, Workspace, at, file_uri, line_of};
+use crate::lsp_client::{Editor, SESSION, at, file_uri, line_of, worked_session};
 
 #[test]
 fn an_opened_file_has_a_gauge_and_questions_are_pages() {
-    let workspace = Workspace::new();
-    let uri = file_uri(Path::new(workspace.keepsake(&["open"]).trim()));
-    let mut editor = Editor::start(&workspace, None);
+    let (home, _) = worked_session();
+    let uri = file_uri(Path::new(home.run(&["open"]).trim()));
+    let mut editor = Editor::start(&home, None);
     let text = editor.open(&uri);
     assert!(editor.diagnostic(&uri, "gauge")["message"].as_str().unwrap().starts_with('▰'));
     assert_eq!(editor.act(&uri, line_of(&text, "f0.rs"), "Tag as goal")[0]["policy"], "keep_verbatim");
@@ -22,12 +22,15 @@ fn an_opened_file_has_a_gauge_and_questions_are_pages() {
     let page = editor.next("window/showDocument")["uri"].take();
     editor.open(&page);
     let typed = json!([{ "range": { "start": at(3), "end": at(3) }, "text": "auth" }]);
-    editor.notify("textDocument/didChange", json!({ "textDocument": { "uri": page, "version": 2 }, "contentChanges": typed }));
+    editor.notify(
+        "textDocument/didChange",
+        json!({ "textDocument": { "uri": page, "version": 2 }, "contentChanges": typed }),
+    );
     editor.act(&page, 3, "Send this answer");
     for _ in ["goal", "auth"] {
         editor.until("window/showMessage", |shown| shown["message"] == "Tagged 1 item.");
     }
-    assert!(workspace.keepsake(&["items", "--json"]).contains("\"auth\""));
+    assert!(home.run(&["items", "--json"]).contains("\"auth\""));
 
     editor.act(&uri, 0, "Preview compaction");
     let preview = editor.next("window/showDocument")["uri"].take();
@@ -39,22 +42,22 @@ fn an_opened_file_has_a_gauge_and_questions_are_pages() {
 
 #[test]
 fn drop_always_reaches_no_cached_document() {
-    let workspace = Workspace::new();
-    let file = workspace.keepsake(&["open"]).trim().to_owned();
+    let (home, _) = worked_session();
+    let file = home.run(&["open"]).trim().to_owned();
     assert!(std::fs::read_to_string(&file).unwrap().contains("login form"));
-    workspace.keepsake(&["mark", "0", "--policy", "drop_always"]);
+    home.run(&["mark", "0", "--policy", "drop_always"]);
     assert!(!Path::new(&file).exists());
-    workspace.keepsake(&["open"]);
+    home.run(&["open"]);
     assert!(!std::fs::read_to_string(&file).unwrap().contains("login form"));
 }
 
 #[test]
 fn a_copy_of_a_transcript_is_a_session_of_its_own_and_other_files_get_nothing() {
-    let workspace = Workspace::new();
-    let mut editor = Editor::start(&workspace, None);
+    let (home, transcript) = worked_session();
+    let mut editor = Editor::start(&home, None);
     editor.next("keepsake/occupancy");
-    let [copy, other] = ["copy.jsonl", "data.jsonl"].map(|name| workspace.project.join(name));
-    std::fs::copy(&workspace.transcript, &copy).unwrap();
+    let [copy, other] = ["copy.jsonl", "data.jsonl"].map(|name| home.project.join(name));
+    std::fs::copy(&transcript.path, &copy).unwrap();
     std::fs::write(&other, "{\"a\": 1}\n").unwrap();
     let [copy, other] = [copy, other].map(|file| file_uri(&file));
     let text = editor.open(&copy);

@@ -2,3 +2,6 @@
 
 mod compact;
 mod home;
+mod lsp;
+mod lsp_client;
+mod lsp_plain;

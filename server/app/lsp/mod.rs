@@ -50,7 +50,8 @@ pub fn serve(engine: Engine) -> Result<()> {
             () = end_of_input => {}
         }
     });
-    runtime.shutdown_background();
+    // Our threads use the runtime until the process ends, and would panic if it stopped under them.
+    std::mem::forget(runtime);
     Ok(())
 }
 
