@@ -1,6 +1,7 @@
 //! The `keepsake` binary. Its front ends convert and draw; the engine decides.
 
 mod cli;
+mod hook;
 mod lsp;
 
 fn main() -> std::process::ExitCode {

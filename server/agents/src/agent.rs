@@ -62,6 +62,11 @@ pub trait Agent: Sync {
         None
     }
 
+    /// How to read what the agent gives `keepsake hook`, if it has hooks.
+    fn hooks(&self) -> Option<&'static dyn crate::hooks::Hooks> {
+        None
+    }
+
     /// The agent's files that can hold a copy of this session's text.
     fn copies(&self, _environment: &Environment, location: &Location) -> Vec<PathBuf> {
         vec![location.path.clone()]

@@ -8,6 +8,7 @@ mod codex;
 mod conformance;
 mod environment;
 mod error;
+pub mod hooks;
 pub mod image;
 mod json;
 pub mod jsonl;

@@ -81,6 +81,9 @@ enum Command {
     Demo,
     /// Write the session as a file and print its path, as in `hx "$(keepsake open)"`
     Open,
+    /// Answer an agent's hook, whose payload is on standard input
+    #[command(hide = true)]
+    Hook { agent: String },
     /// Run the language server on standard input and output
     Lsp {
         /// Some clients always pass this
@@ -111,6 +114,10 @@ impl Command {
             Self::Recall { id } => archive::recall(context, id),
             Self::Demo => demo::run(context),
             Self::Open => open::run(context),
+            Self::Hook { agent } => {
+                crate::hook::run(&agent);
+                Ok(())
+            }
             Self::Lsp { .. } => crate::lsp::serve(context.engine.clone()),
         }
     }

@@ -209,7 +209,11 @@ impl Engine {
         let ours = self.our_compactions(snapshot, 1).ok().and_then(|mut ours| ours.pop());
         let native = snapshot.session.compactions.iter().rfind(|native| is_the_agents_own(native));
         let native = native.map(|native| Compaction::native(native, snapshot, &snapshot.location.id));
-        let last = native.into_iter().chain(ours).max_by_key(|compaction| compaction.time)?;
+        let last = native
+            .into_iter()
+            .chain(ours)
+            .chain(self.agent_compacting(snapshot))
+            .max_by_key(|compaction| compaction.time)?;
         let numbered = (snapshot.location.size <= QUICK_SCAN_BYTES && last.phase.took_effect())
             .then(|| self.history(snapshot).ok())
             .flatten();

@@ -5,6 +5,7 @@ pub mod config;
 pub mod demo;
 pub mod diagnose;
 pub mod history;
+pub mod hooks;
 pub mod marking;
 mod recall;
 pub mod secrets;

@@ -84,6 +84,10 @@ impl Agent for ClaudeCode {
         Some(["claude", "--resume", &draft.id].into_iter().chain(mode).map(str::to_owned).collect())
     }
 
+    fn hooks(&self) -> Option<&'static dyn crate::hooks::Hooks> {
+        Some(&crate::hooks::CommandHooks)
+    }
+
     fn copies(&self, environment: &Environment, location: &Location) -> Vec<PathBuf> {
         store::copies(environment, location)
     }

@@ -4,6 +4,7 @@ pub mod archive;
 pub mod compactions;
 pub mod lineage;
 pub mod scratch;
+pub mod told;
 
 use std::path::PathBuf;
 use std::sync::{Mutex, PoisonError};

@@ -18,6 +18,15 @@ CREATE TABLE sessions (
     PRIMARY KEY (id, agent)
 ) WITHOUT ROWID;
 
+-- Sessions whose agent has told a hook that it is compacting them.
+CREATE TABLE compacting (
+    agent TEXT NOT NULL,
+    session TEXT NOT NULL,
+    time INTEGER NOT NULL,
+    cause TEXT,
+    PRIMARY KEY (session, agent)
+) WITHOUT ROWID;
+
 CREATE TABLE marks (
     lineage INTEGER NOT NULL REFERENCES lineages ON DELETE CASCADE,
     item TEXT NOT NULL,

@@ -1,0 +1,112 @@
+//! What an agent tells `keepsake hook`, and what it is told in return.
+
+use std::path::PathBuf;
+
+use serde_json::{Value, json};
+
+pub trait Hooks: Sync {
+    /// What a payload means. Most mean nothing to us, and those must cost no more than this call.
+    fn notice(&self, payload: &Value) -> Option<Notice>;
+
+    /// A reply to that payload, as the agent reads it.
+    fn encode(&self, payload: &Value, reply: &Reply) -> Value;
+
+    /// How many bytes of a [`Reply::Context`] reach the model whole.
+    fn context_bytes(&self) -> usize {
+        9_500
+    }
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub struct Notice {
+    pub session: String,
+    /// The session's own file, where it has one. That saves a search.
+    pub transcript: Option<PathBuf>,
+    pub event: Event,
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub enum Event {
+    /// The agent starts its own compaction.
+    CompactionStarting {
+        trigger: Option<String>,
+    },
+    /// It is about to summarize, and takes the pins as a [`Reply::Context`].
+    PinsWanted,
+    CompactionEnded,
+    /// It goes on after its own compaction, and takes the lost pins as a [`Reply::Context`].
+    StartAfterCompaction,
+    /// The user submitted `/keepsake` and these words, which get a [`Reply::Answer`].
+    Verb(String),
+    /// A turn ended.
+    Stop {
+        window: Option<u64>,
+    },
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub enum Reply {
+    /// For the model.
+    Context(String),
+    /// For the user, in place of a model call.
+    Answer(String),
+}
+
+impl Event {
+    /// The event for a prompt that is `/keepsake VERB`. The slash may be left out before a colon, as in
+    /// `keepsake: status`, for interfaces that refuse a command that they do not know.
+    pub fn of_prompt(prompt: &str) -> Option<Self> {
+        let prompt = prompt.trim();
+        let words = ["/keepsake:", "keepsake:"].iter().find_map(|start| prompt.strip_prefix(start)).or_else(|| {
+            prompt.strip_prefix("/keepsake").filter(|rest| rest.is_empty() || rest.starts_with(char::is_whitespace))
+        })?;
+        Some(Self::Verb(words.trim().to_owned()))
+    }
+}
+
+/// The protocol of command hooks that several agents share: `hook_event_name` in, `hookSpecificOutput` out.
+pub struct CommandHooks;
+
+impl Hooks for CommandHooks {
+    fn notice(&self, payload: &Value) -> Option<Notice> {
+        let event = match payload["hook_event_name"].as_str()? {
+            "SessionStart" if payload["source"] == "compact" => Event::StartAfterCompaction,
+            "UserPromptSubmit" => Event::of_prompt(payload["prompt"].as_str()?)?,
+            "PreCompact" => Event::CompactionStarting { trigger: payload["trigger"].as_str().map(str::to_owned) },
+            "PostCompact" => Event::CompactionEnded,
+            "Stop" => Event::Stop { window: payload["context_window"]["context_window_size"].as_u64() },
+            _ => return None,
+        };
+        // A sub-agent's events name the session of its lead.
+        payload["agent_id"].is_null().then_some(Notice {
+            session: payload["session_id"].as_str()?.to_owned(),
+            transcript: payload["transcript_path"].as_str().map(PathBuf::from),
+            event,
+        })
+    }
+
+    fn encode(&self, payload: &Value, reply: &Reply) -> Value {
+        match reply {
+            Reply::Context(text) => {
+                json!({"hookSpecificOutput": {"hookEventName": payload["hook_event_name"], "additionalContext": text}})
+            }
+            Reply::Answer(text) => json!({"decision": "block", "reason": text}),
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn only_our_command_is_a_verb() {
+        let verb = |words: &str| Some(Event::Verb(words.to_owned()));
+        assert_eq!(Event::of_prompt(" /keepsake  note a  b\n"), verb("note a  b"));
+        assert_eq!(Event::of_prompt("/keepsake"), verb(""));
+        assert_eq!(Event::of_prompt("keepsake: status"), verb("status"));
+        for prompt in ["/keepsakes", "keepsake is slow", "What does /keepsake do?"] {
+            assert_eq!(Event::of_prompt(prompt), None);
+        }
+    }
+}

@@ -1,0 +1,34 @@
+//! `keepsake hook AGENT`: one payload in on standard input, at most one reply out.
+
+mod verbs;
+
+use std::io::Write;
+
+use keepsake_engine::hooks::{self, Event, Reply};
+use keepsake_engine::{Context, Engine, Result};
+use serde_json::Value;
+
+/// It always succeeds, because agents take some exit codes as an order to stop.
+pub fn run(agent: &str) {
+    match std::panic::catch_unwind(|| respond(agent)) {
+        Ok(Ok(Some(reply))) => _ = writeln!(std::io::stdout(), "{reply}"),
+        Ok(Err(error)) => tracing::warn!("{error}"),
+        Ok(Ok(None)) | Err(_) => {}
+    }
+}
+
+fn respond(agent: &str) -> Result<Option<Value>> {
+    let hooks = hooks::of_agent(agent)?;
+    let payload = payload()?;
+    let Some(notice) = hooks.notice(&payload) else { return Ok(None) };
+    let reply = match &notice.event {
+        Event::Verb(words) => Some(Reply::Answer(verbs::answer(&notice.session, words))),
+        _ => Engine::of_this_process()?.hear(agent, &notice)?.map(Reply::Context),
+    };
+    Ok(reply.map(|reply| hooks.encode(&payload, &reply)))
+}
+
+fn payload() -> Result<Value> {
+    let text = std::io::read_to_string(std::io::stdin()).context(|| "Cannot read standard input")?;
+    serde_json::from_str(&text).context(|| "Standard input is not JSON")
+}

@@ -1,0 +1,48 @@
+//! `/keepsake VERB`, in any agent. Each verb is the command of that name, so it does and prints the same.
+
+use std::process::{Command, Stdio};
+
+/// How the words after a verb become its arguments.
+#[derive(Clone, Copy)]
+enum Takes {
+    /// One argument for each word, or these if there are none.
+    Words(&'static [&'static str]),
+    /// Free text, as one argument.
+    Text,
+}
+
+/// To offer another command, give it a row: its name, its help, and what it takes.
+const VERBS: &[(&str, &str, Takes)] = &[
+    ("status", "how full the context is, and with what", Takes::Words(&[])),
+    ("items", "the items in the context, with their numbers", Takes::Words(&[])),
+    ("pin", "keep ITEMS word for word (default: last)", Takes::Words(&["last"])),
+    ("unpin", "remove the pins of ITEMS", Takes::Words(&["last"])),
+    ("drop", "remove ITEMS at the next compaction (default: last)", Takes::Words(&["last"])),
+    ("note", "pin TEXT", Takes::Text),
+    ("history", "this session's compactions", Takes::Words(&[])),
+    ("show", "the summary of compaction N", Takes::Words(&[])),
+];
+
+/// What the user is shown, whether it worked or not.
+pub fn answer(session: &str, words: &str) -> String {
+    let (verb, rest) = words.split_once(char::is_whitespace).map_or((words, ""), |(verb, rest)| (verb, rest.trim()));
+    let Some((_, _, takes)) = VERBS.iter().find(|(name, ..)| *name == verb) else {
+        let rows = VERBS.iter().map(|(name, help, _)| format!("\n  {name:8} {help}"));
+        return format!("Usage: /keepsake VERB{}", rows.collect::<String>());
+    };
+    let arguments = match takes {
+        Takes::Words(default) if rest.is_empty() => default.to_vec(),
+        Takes::Words(_) => rest.split_whitespace().collect(),
+        Takes::Text if rest.is_empty() => Vec::new(),
+        Takes::Text => vec!["--", rest],
+    };
+    let output = std::env::current_exe().and_then(|program| {
+        let mut command = Command::new(program);
+        command.args([&format!("--session={session}"), verb]).args(arguments);
+        command.env("NO_COLOR", "1").stdin(Stdio::null()).output()
+    });
+    match output {
+        Ok(output) => String::from_utf8_lossy(&[output.stdout, output.stderr].concat()).trim_end().to_owned(),
+        Err(error) => format!("Cannot run keepsake: {error}"),
+    }
+}

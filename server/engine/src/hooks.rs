@@ -1,0 +1,129 @@
+//! What agents tell their hooks, and the pins that go back to them.
+
+use jiff::{SignedDuration, Timestamp};
+pub use keepsake_agents::hooks::{Event, Hooks, Notice, Reply};
+use keepsake_core::{Item, Kind, State};
+
+use crate::history::{By, Compaction};
+use crate::store::{lineage, told};
+use crate::{Engine, Error, Location, Result, Snapshot};
+
+/// An agent that is interrupted never says that its compaction ended.
+const LONGEST_COMPACTION: SignedDuration = SignedDuration::from_mins(15);
+const PINS_HEADING: &str = "The user pinned the following with keepsake. It still holds, word for word.";
+
+pub fn of_agent(name: &str) -> Result<&'static dyn Hooks> {
+    let agent = keepsake_agents::named(name)?;
+    agent.hooks().ok_or_else(|| Error::usage(format!("{} has no hooks", agent.label())))
+}
+
+impl Engine {
+    /// Takes note of an event, and gives the text that the model should get, if any. Verbs are the caller's to answer.
+    pub fn hear(&self, agent: &str, notice: &Notice) -> Result<Option<String>> {
+        let (room, snapshot) = (of_agent(agent)?.context_bytes(), || self.snapshot(&self.locate_noticed(notice)?));
+        let note_compacting = |trigger: &Option<String>| {
+            self.store.write(|db| told::set_compacting(db, agent, &notice.session, trigger.as_deref()))
+        };
+        let note_ended = || match self.store.read(|db| told::compacting(db, agent, &notice.session))? {
+            Some(_) => self.store.write(|db| told::clear_compacting(db, agent, &notice.session)),
+            None => Ok(()),
+        };
+        match &notice.event {
+            Event::CompactionStarting { trigger } => note_compacting(trigger).map(|()| None),
+            Event::CompactionEnded => note_ended().map(|()| None),
+            Event::PinsWanted => self.pins_text(&snapshot()?, true, room),
+            Event::StartAfterCompaction => {
+                let snapshot = snapshot()?;
+                // A window that still has a provider's count is the old one: the agent has yet to write the new.
+                let is_old_window = snapshot.session.reports.iter().any(|report| report.exact);
+                self.pins_text(&snapshot, is_old_window, room)
+            }
+            Event::Stop { window } => {
+                note_ended()?;
+                let known = self.store.read(|db| lineage::of(db, agent, &notice.session))?;
+                let window = window.and_then(|window| i64::try_from(window).ok()).filter(|window| *window > 0);
+                if let Some(window) = window.filter(|window| known.and_then(|(_, known)| known) != Some(*window)) {
+                    let Snapshot { location, session, .. } = snapshot()?;
+                    self.store.write(|db| {
+                        lineage::ensure(db, &location, &session)?;
+                        told::set_window(db, &location, window)
+                    })?;
+                }
+                Ok(None)
+            }
+            Event::Verb(_) => Ok(None),
+        }
+    }
+
+    pub fn locate_noticed(&self, notice: &Notice) -> Result<Location> {
+        match &notice.transcript {
+            Some(path) if path.is_file() => self.locate_file(path),
+            _ => self.locate(&notice.session),
+        }
+    }
+
+    /// The agent's own compaction, while its hooks say that one is under way.
+    pub(crate) fn agent_compacting(&self, snapshot: &Snapshot) -> Option<Compaction> {
+        let Location { agent, id, .. } = &snapshot.location;
+        let (start, trigger) = self.store.read(|db| told::compacting(db, agent, id)).ok()??;
+        let start = Timestamp::from_millisecond(start).ok()?;
+        let is_under_way = snapshot.state != State::Ended
+            && Timestamp::now().duration_since(start) < LONGEST_COMPACTION
+            && snapshot.session.compactions.iter().all(|finished| finished.time < Some(start));
+        is_under_way.then(|| Compaction {
+            by: By::Agent,
+            time: Some(start),
+            trigger,
+            pre_tokens: snapshot.occupancy.tokens,
+            ..Compaction::default()
+        })
+    }
+
+    /// The pins that the window lacks, or all of them, in about `room` bytes. One that does not fit is named.
+    fn pins_text(&self, snapshot: &Snapshot, with_present: bool, room: usize) -> Result<Option<String>> {
+        snapshot.require_store()?;
+        let mut pins = self.waiting_pins(snapshot)?;
+        let present = snapshot.session.items.iter().zip(&snapshot.treatments);
+        let present = present.filter(|(item, treatment)| with_present && treatment.is_pinned() && !item.abridged);
+        pins.extend(present.map(|(item, _)| item.clone()).filter(|item| item.kind != Kind::Reasoning));
+        pins.sort_by_key(|pin| pin.time);
+        let redactor = snapshot.redactor(&pins);
+        pins.iter_mut().for_each(|pin| _ = redactor.item(pin));
+        Ok((!pins.is_empty()).then(|| quoted(&pins, room)))
+    }
+}
+
+fn quoted(pins: &[Item], room: usize) -> String {
+    let reference = |pin: &Item| format!("\n\n[{0}] Too long to repeat: run `keepsake recall {0}`.", pin.id);
+    let mut parts: Vec<String> = pins.iter().map(reference).collect();
+    let mut room = room.saturating_sub(PINS_HEADING.len() + parts.iter().map(String::len).sum::<usize>());
+    let mut places: Vec<usize> = (0..pins.len()).collect();
+    // The user's own words get the room first.
+    places.sort_by_key(|place| (pins[*place].kind != Kind::Prompt, pins[*place].text.len()));
+    for place in places {
+        let pin = &pins[place];
+        let text = match pin.kind {
+            Kind::Prompt => pin.text.to_string(),
+            _ => keepsake_core::text::fenced("", &pin.full_text()),
+        };
+        let whole = format!("\n\n[{}] {}:\n{text}", pin.id, pin.kind.name());
+        if let Some(left) = (room + parts[place].len()).checked_sub(whole.len()) {
+            (room, parts[place]) = (left, whole);
+        }
+    }
+    PINS_HEADING.to_owned() + &parts.concat()
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_pin_that_does_not_fit_is_named_and_the_rest_stay_whole() {
+        let pins = [Item::new(Kind::Answer, &["a"], "x".repeat(900)), Item::new(Kind::Prompt, &["b"], "Use tabs.")];
+        let text = quoted(&pins, 500);
+        assert!(text.len() <= 500 && text.contains("Use tabs."));
+        assert!(text.contains(&format!("keepsake recall {}", pins[0].id)));
+        assert!(quoted(&pins, 2_000).contains(&*pins[0].text));
+    }
+}
