@@ -27,6 +27,7 @@ pub fn wish(call: &Call, seen: &Seen) -> Reply<Wish> {
         profile: call.field("profile")?,
         threshold: call.field("threshold")?,
         new_session: call.field("newSession")?.unwrap_or(false),
+        ..Wish::default()
     })
 }
 

@@ -74,7 +74,7 @@ impl Engine {
         let mut compaction = Compaction {
             id: Some(id),
             time: Some(jiff::Timestamp::now()),
-            trigger: Some("manual".to_owned()),
+            trigger: preview.wish.trigger.clone().or_else(|| Some("manual".to_owned())),
             route: Some(NEW_SESSION.to_owned()),
             pre_tokens: Some(plan.before),
             post_tokens: Some(plan.after),
@@ -100,11 +100,11 @@ impl Engine {
         match &published {
             Ok(new) => {
                 (compaction.phase, compaction.session) =
-                    (Phase::AwaitingResume, Some(SessionRef { id: new.id.clone(), path: new.path.clone() }))
+                    (Phase::AwaitingResume, Some(SessionRef { id: new.id.clone(), path: new.path.clone() }));
             }
             Err(error) => {
                 (compaction.phase, compaction.error, compaction.session, compaction.resume_command) =
-                    (Phase::Failed, Some(error.message.clone()), None, None)
+                    (Phase::Failed, Some(error.message.clone()), None, None);
             }
         }
         // A reader can tell the phase from the agent's store, so failing to record it loses nothing.

@@ -27,6 +27,8 @@ pub struct Wish {
     pub threshold: Option<u64>,
     /// Write a new session even where the running one could be changed.
     pub new_session: bool,
+    /// What asked for it, for the history. Without one, `manual`.
+    pub trigger: Option<String>,
 }
 
 impl Wish {
