@@ -91,10 +91,12 @@ async function request(method, params) {
   return result;
 }
 
-async function time(name, samples, pause, work) {
+const pause = () => sleep(5);
+
+async function time(name, samples, before, work) {
   const times = [];
   for (let sample = 0; sample < samples; sample++) {
-    await sleep(pause);
+    await before();
     const start = performance.now();
     await work(sample);
     times.push(performance.now() - start);
@@ -106,14 +108,14 @@ async function time(name, samples, pause, work) {
 
 try {
   let uri, tokens, text;
-  await time("start to first gauge", 1, 0, async () => {
+  await time("start to first gauge", 1, pause, async () => {
     const workspaceFolders = [{ uri: pathToFileURL(cwd), name: "project" }];
     await request("initialize", { capabilities: {}, workspaceFolders, initializationOptions: { client: "vscode" } });
     send({ method: "initialized", params: {} });
     const { params } = await next("keepsake/occupancy");
     [uri, tokens] = [params.uri, params.occupancy.tokens];
   });
-  await time("document", 1, 0, async () => ({ text } = await request("keepsake/document", { uri })));
+  await time("document", 1, pause, async () => ({ text } = await request("keepsake/document", { uri })));
   let version = 1;
   send({ method: "textDocument/didOpen", params: { textDocument: { uri, languageId: "keepsake", version, text } } });
   messages.on("keepsake/documentChanged", async () => {
@@ -124,17 +126,18 @@ try {
   const place = (sample) => ({ line: lines[(sample * 37) % lines.length], character: 3 });
   console.log(`${(fs.statSync(file).size / 1e6).toFixed(0)} MB, ${tokens} tokens, ${lines.length} items`);
 
-  await time("hover", SAMPLES, 5, (sample) =>
-    request("textDocument/hover", { textDocument: { uri }, position: place(sample) }),
-  );
-  await time("code action", SAMPLES, 5, (sample) => {
+  const hover = (sample) => request("textDocument/hover", { textDocument: { uri }, position: place(sample) });
+  await time("hover", SAMPLES, pause, hover);
+  await time("code action", SAMPLES, pause, (sample) => {
     const range = { start: place(sample), end: place(sample) };
     return request("textDocument/codeAction", { textDocument: { uri }, range, context: { diagnostics: [] } });
   });
-  await time("append to gauge", SAMPLES, 70, async () => {
+  const grow = async () => {
     append(...exchange((tokens += 100), "fn main() {}\n".repeat(10)));
     while ((await next("keepsake/occupancy")).params.occupancy.tokens < tokens);
-  });
+  };
+  await time("append to gauge", SAMPLES, () => sleep(70), grow);
+  await time("hover just after one", SAMPLES / 4, grow, hover);
   if (process.platform === "linux") {
     const ticks = () => fs.readFileSync(`/proc/${server.pid}/stat`, "utf8").split(" ").slice(13, 15).map(Number);
     await sleep(1_000);

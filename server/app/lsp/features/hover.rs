@@ -42,7 +42,7 @@ fn item(scene: &Scene<'_>, item: &Item, hover: &mut Markdown) {
     match compaction {
         Some(compaction) => hover.title(&compaction.headline(), &facts(compaction).join(" · ")),
         None => {
-            hover.title(speaker(item), &format!("{} · {}", size.as_deref().unwrap_or("not in the context"), item.id))
+            hover.title(speaker(item), &format!("{} · {}", size.as_deref().unwrap_or("not in the context"), item.id));
         }
     }
     explain(scene, item.id, hover);

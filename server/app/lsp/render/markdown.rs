@@ -44,12 +44,14 @@ impl Markdown {
 
 /// A word that could be markup or a bare link becomes code, which reads well in editors that show the source too.
 fn inline(text: &str) -> String {
-    let is_plain = |word: &str| {
-        let word = word.trim_end_matches([':', '.', ',', ';']);
+    let word = |whole: &str| {
+        let (word, punctuation) = whole.split_at(whole.trim_end_matches([':', '.', ',', ';']).len());
         let is_inert = word.chars().all(|c| c.is_alphanumeric() || "'\"()-+%,./~·→…×?".contains(c));
-        is_inert && !word.contains("~~") && !word.to_ascii_lowercase().contains("www.")
+        match is_inert && !word.contains("~~") && !word.to_ascii_lowercase().contains("www.") {
+            true => whole.to_owned(),
+            false => format!("`{}`{punctuation}", word.replace('`', "'")),
+        }
     };
-    let word = |word: &str| if is_plain(word) { word.to_owned() } else { format!("`{}`", word.replace('`', "'")) };
     one_line(text, 600).split(' ').map(word).collect::<Vec<_>>().join(" ")
 }
 
@@ -64,7 +66,7 @@ mod tests {
         hover.quote("```\n[a](command:x)\x1b[0m\r```");
         assert_eq!(
             hover.finish(),
-            "See `[a](command:x)` `<img>` `https://e.test` `www.e.test` `'x'` `$(zap),` ~1.2k left.\n\n\
+            "See `[a](command:x)` `<img>` `https://e.test` `www.e.test` `'x'` `$(zap)`, ~1.2k left.\n\n\
              ````text\n```\n[a](command:x)␛[0m␍```\n````"
         );
     }
