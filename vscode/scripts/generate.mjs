@@ -51,7 +51,7 @@ const schema = /** @type {import("./settings.mjs").Schema} */ (
 const { contributes } = manifest;
 const own = contributes.commands.filter(({ command }) => command.startsWith("keepsake.editor."));
 contributes.commands = [...own, ...(await serverCommands())];
-contributes.configuration = [...contributes.configuration.slice(0, 1), ...settingsFrom(schema)];
+contributes.configuration = [...contributes.configuration.slice(0, 1), settingsFrom(schema)];
 
 const after = `${JSON.stringify(manifest, null, 2)}\n`;
 if (!process.argv.includes("--check")) writeFileSync("package.json", after);

@@ -1,68 +1,58 @@
 // Turns the JSON Schema of keepsake's configuration into VS Code's settings.
+import { readFileSync } from "node:fs";
 
 /**
  * @typedef {object} Schema
- * @property {string} [$ref]
- * @property {Record<string, Schema>} [$defs]
- * @property {string | string[]} [type]
  * @property {string} [description]
  * @property {unknown} [const]
  * @property {unknown} [default]
  * @property {Record<string, Schema>} [properties]
- * @property {Schema | boolean} [additionalProperties]
- * @property {Schema} [items]
- * @property {Schema[]} [anyOf]
  * @property {Schema[]} [oneOf]
  */
 
-/** What a workspace may set. It arrives with a cloned repository, so a setting is the user's alone unless listed. */
-const WORKSPACE_SETTINGS = new Set([""]);
+/** A workspace's settings arrive with a cloned repository, so they may hold only what a project's file may. */
+function projectKeys() {
+  const source = "../server/engine/src/config/mod.rs";
+  const list = /const PROJECT_KEYS[^;]*;/.exec(readFileSync(source, "utf8"));
+  if (!list) throw new Error(`PROJECT_KEYS is not in ${source}.`);
+  return [...list[0].matchAll(/"(.+?)"/g)].map(([, key]) => key);
+}
 
 /** @param {Schema} root */
 export function settingsFrom(root) {
-  /**
-   * VS Code does not follow references, and shows a drop-down only for a plain `enum`.
-   * @param {Schema} schema
-   * @returns {Schema}
-   */
-  function inline({ $ref, anyOf, oneOf, ...schema }) {
-    if ($ref) return inline({ ...root.$defs?.[$ref.replace("#/$defs/", "")], ...schema });
-    const choices = (anyOf ?? oneOf)?.filter(({ type }) => type !== "null").map(inline);
-    if (choices?.length === 1) return { ...choices[0], ...schema };
-    if (choices?.every((choice) => "const" in choice)) {
-      const values = { enum: choices.map((choice) => choice.const) };
-      const descriptions = { markdownEnumDescriptions: choices.map((choice) => choice.description ?? "") };
-      return { type: "string", ...values, ...descriptions, ...schema };
-    }
-    const { items, properties, additionalProperties: others } = schema;
-    return {
+  const open = projectKeys();
+  const settings = leaves(root, []).map(([key, { description, oneOf, ...schema }]) => {
+    const setting = {
       ...schema,
-      anyOf: choices,
-      items: items && inline(items),
-      additionalProperties: typeof others === "object" ? inline(others) : others,
-      properties: properties && Object.fromEntries(Object.entries(properties).map(([key, at]) => [key, inline(at)])),
+      ...choices(oneOf),
+      // Rust's number formats mean nothing to VS Code.
+      format: undefined,
+      // Left out, VS Code would display 0 or false.
+      default: schema.default ?? null,
+      markdownDescription: description?.replace(/(?<!\n)\n(?!\n)/g, " "),
+      scope: open.some((name) => `${key}.`.startsWith(`${name}.`)) ? "window" : "machine",
     };
-  }
+    return /** @type {const} */ ([`keepsake.${key}`, setting]);
+  });
+  return { title: "Sessions and compaction", properties: Object.fromEntries(settings) };
+}
 
-  const properties = Object.fromEntries(leaves(inline({ properties: root.properties }), []));
-  return [{ title: "Sessions and compaction", properties }];
+/** VS Code shows a drop-down only for a plain `enum`. @param {Schema[]} [oneOf] */
+function choices(oneOf) {
+  if (!oneOf?.every((choice) => "const" in choice)) return { oneOf };
+  return {
+    type: "string",
+    enum: oneOf.map((choice) => choice.const),
+    markdownEnumDescriptions: oneOf.map((choice) => choice.description ?? ""),
+  };
 }
 
 /**
  * @param {Schema} schema
  * @param {string[]} path
- * @returns {[string, object][]}
+ * @returns {[string, Schema][]}
  */
-function leaves({ properties, description, ...schema }, path) {
-  if (properties) return Object.entries(properties).flatMap(([name, inner]) => leaves(inner, [...path, name]));
-  const key = path.join(".");
-  const setting = {
-    ...schema,
-    // Rust's number formats mean nothing to VS Code.
-    format: undefined,
-    default: schema.default ?? null,
-    markdownDescription: description?.replace(/(?<!\n)\n(?!\n)/g, " "),
-    scope: WORKSPACE_SETTINGS.has(key) ? "window" : "machine",
-  };
-  return [[`keepsake.${key}`, setting]];
+function leaves(schema, path) {
+  if (!schema.properties) return [[path.join("."), schema]];
+  return Object.entries(schema.properties).flatMap(([name, inner]) => leaves(inner, [...path, name]));
 }

@@ -23,11 +23,17 @@ export function chosenSettings(): Settings {
   for (const key of manifest.contributes.configuration.flatMap((section) => Object.keys(section.properties))) {
     // VS Code leaves a workspace's value out when the setting's scope is the machine.
     const values = vscode.workspace.getConfiguration().inspect(key);
-    const value = values?.workspaceValue ?? values?.globalValue;
+    const value = overlay(values?.globalValue, values?.workspaceValue);
     if (key === SERVER_PATH || value === undefined || value === null) continue;
     const tables = key.split(".").slice(1, -1);
     const table = tables.reduce((outer, name) => (outer[name] ??= {}) as Settings, settings);
     table[key.slice(key.lastIndexOf(".") + 1)] = value;
   }
   return settings;
+}
+
+/** A workspace's rules add to the user's, as they do in the files. */
+function overlay(user: unknown, workspace: unknown): unknown {
+  const isTable = (value: unknown): value is object => !!value && typeof value === "object" && !Array.isArray(value);
+  return isTable(user) && isTable(workspace) ? { ...user, ...workspace } : (workspace ?? user);
 }
