@@ -142,7 +142,9 @@ fn drop_always_on_an_archived_item_purges_it_and_its_traces() {
     home.run(&["mark", &private, "--policy", "drop_always"]);
     assert!(home.fail(1, &["recall", &private]).contains("drop_always"));
     home.resume(&path).work(3);
-    assert!(!written(&home, &[]).contains("salary_of_staff") && !home.stores("salary_of_staff"));
+    assert!(!home.stores("salary_of_staff"));
+    assert_eq!(written(&home, &[]).lines().find(|line| line.contains("salary_of_staff")), None);
+    assert!(!home.stores("salary_of_staff"));
 }
 
 #[test]

@@ -95,6 +95,9 @@ pub struct Item {
     /// A stub or a clipped copy, whose original is in the archive.
     #[serde(skip)]
     pub abridged: bool,
+    /// Stands before a broken link: a running agent still sends it, but one that resumes would not.
+    #[serde(skip)]
+    pub unreachable: bool,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -223,6 +226,7 @@ impl Item {
             offsets: Vec::new(),
             age: 0,
             abridged: false,
+            unreachable: false,
         }
     }
 
@@ -280,10 +284,15 @@ impl Item {
     /// For a tool, its name and what it touched, on one line. For any other item, its preview.
     pub fn headline(&self, characters: usize) -> String {
         let Some(call) = &self.call else { return self.preview(characters) };
-        let named = self.effects.iter().find_map(|effect| match effect {
-            Effect::Command { line: subject, .. } | Effect::Search { query: subject } => Some(subject.clone()),
+        let command = self.effects.iter().find_map(|effect| match effect {
+            Effect::Command { line, .. } => Some(without_change_of_folder(line).to_owned()),
             _ => None,
         });
+        let search = self.effects.iter().find_map(|effect| match effect {
+            Effect::Search { query } => Some(format!("for {query}")),
+            _ => None,
+        });
+        let named = command.or(search);
         let paths = || Some(self.paths().collect::<Vec<_>>().join(" ")).filter(|paths| !paths.is_empty());
         let first_string = || call.parsed_input()?.as_object()?.values().find_map(Value::as_str).map(str::to_owned);
         let subject = named.or_else(paths).or_else(first_string);
@@ -308,7 +317,7 @@ impl Item {
     /// All of its text: for a tool, the name, the input and then the result.
     pub fn full_text(&self) -> Cow<'_, str> {
         let mut full = match &self.call {
-            Some(call) => Cow::Owned(format!("{}\n{}\n\n{}", call.name, call.readable_input(), self.text)),
+            Some(call) => Cow::Owned(format!("{}\n\n{}", call.readable(), self.text)),
             None => Cow::Borrowed(&*self.text),
         };
         for image in &self.images {
@@ -324,15 +333,36 @@ impl Call {
         serde_json::from_str(&self.input).ok().filter(Value::is_object)
     }
 
+    /// The name and the input. Where a line each tells the values apart, they stand bare, so a command can be copied.
+    fn readable(&self) -> String {
+        let input = self.parsed_input().unwrap_or_default();
+        let fields = input.as_object().into_iter().flatten();
+        let (names, values): (Vec<&str>, Vec<String>) = fields.map(|(name, value)| (&**name, unquoted(value))).unzip();
+        match !names.is_empty() && values.iter().filter(|value| value.contains('\n')).count() <= 1 && names.len() <= 4 {
+            true => format!("{}({})\n{}", self.name, names.join(", "), values.join("\n")),
+            false => format!("{}\n{}", self.name, self.readable_input()),
+        }
+    }
+
     /// The input with one field a line and its strings unescaped.
     pub fn readable_input(&self) -> String {
         let Some(Value::Object(fields)) = self.parsed_input() else { return self.input.to_string() };
-        let lines = fields.iter().map(|(name, value)| match value {
-            Value::String(text) => format!("{name}: {text}"),
-            other => format!("{name}: {other}"),
-        });
+        let lines = fields.iter().map(|(name, value)| format!("{name}: {}", unquoted(value)));
         lines.collect::<Vec<_>>().join("\n")
     }
+}
+
+/// Models start many commands with the same long `cd`, which would fill a headline.
+fn without_change_of_folder(line: &str) -> &str {
+    let rest = line
+        .strip_prefix("cd ")
+        .and_then(|rest| rest.split_once(char::is_whitespace))
+        .map(|(_, rest)| rest.trim_start_matches(['&', ' ', '\n']));
+    rest.filter(|rest| !rest.is_empty() && !line[3..].starts_with(['"', '\''])).unwrap_or(line)
+}
+
+fn unquoted(value: &Value) -> String {
+    value.as_str().map_or_else(|| value.to_string(), str::to_owned)
 }
 
 impl Image {

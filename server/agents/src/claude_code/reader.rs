@@ -198,6 +198,7 @@ impl Stretch {
         if let Some((_, written_at)) = &mut transcript.chosen_leaf {
             *written_at += before.records.len();
         }
+        transcript.facts.cwd = transcript.facts.cwd.take().or(before.facts.cwd);
         transcript.records.splice(0..0, before.records);
         transcript.problems.splice(0..0, before.problems);
         self.range.start = start;

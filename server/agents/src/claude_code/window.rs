@@ -17,12 +17,16 @@ pub fn session(transcript: &Transcript, branch: Branch) -> Session {
     for record in branch.order.iter().map(|place| &transcript.records[*place]) {
         // Preserved records and copies of older ones carry the usage of a history that is gone.
         let is_older = |boundary: &Record| {
-            record.offset < boundary.offset || record.time.zip(boundary.time).is_some_and(|(time, then)| time < then)
+            record.offset < boundary.offset || record.time.zip(boundary.time).is_some_and(|(time, then)| time <= then)
         };
         assembly.add(record, boundary.is_some_and(is_older));
     }
     let Assembly { builder, model, failures, overflow, mid_turn, .. } = assembly;
     let (mut session, facts) = (builder.finish(), &transcript.facts);
+    let broken_link = branch.problems.first().and_then(|problem| problem.offset);
+    for item in &mut session.items {
+        item.unreachable = item.offsets.first().copied() < broken_link;
+    }
     if let Some(Record { body: Body::Boundary(boundary), time, .. }) = boundary {
         let summary = session.items.iter().find(|item| item.kind == Kind::Summary).map(|item| item.text.clone());
         session.compactions.push(boundary.compaction(*time, summary));

@@ -20,6 +20,8 @@ const HALF_LIFE: f64 = 12.0;
 /// The shares of the room that file lines and call lines may take. Names get the rest.
 const FILE_SHARE: f64 = 0.25;
 const CALL_SHARE: f64 = 0.08;
+/// Names without a file say the least, so they get no more than this share.
+const OTHER_SHARE: f64 = 0.25;
 /// The brackets, id and line break around a line's text.
 const LINE_BYTES: usize = 15;
 
@@ -65,13 +67,20 @@ impl Sources<'_> {
         let mut used = lines.map(|line| line.text.len() + LINE_BYTES).sum::<usize>()
             + checkpoint.todos.iter().map(|task| task.text.len() + LINE_BYTES).sum::<usize>()
             + files.map(|(file, _)| line_bytes(file)).sum::<usize>();
+        let mut other_room = (room as f64 * OTHER_SHARE) as usize;
         for (name, home) in ranked {
-            used += name.len() + 1;
+            let bytes = name.len() + 1;
             match home.filter(|home| listed[*home]) {
-                _ if used > room => break,
+                _ if used + bytes > room => break,
+                Some(home) if checkpoint.files[home].path.ends_with(name) => continue,
                 Some(home) => checkpoint.files[home].names.push(name.to_owned()),
-                None => checkpoint.other_names.push(name.to_owned()),
+                None if bytes > other_room => continue,
+                None => {
+                    other_room -= bytes;
+                    checkpoint.other_names.push(name.to_owned());
+                }
             }
+            used += bytes;
         }
         let mut listed = listed.into_iter();
         checkpoint.files.retain(|_| listed.next() == Some(true));
@@ -205,6 +214,7 @@ impl Sources<'_> {
             ranking.add(text::start(input, NAME_SOURCE_BYTES / 8), weight * 3.0, file);
             match item.kind {
                 _ if item.abridged => {}
+                Kind::Tool if item.outcome() == Some(Outcome::Failed) => ranking.add(text, weight, None),
                 Kind::Tool => ranking.add(text, weight * if is_changed { 1.5 } else { 1.0 }, file),
                 Kind::Injected if file.is_some() => ranking.add(text, weight, file),
                 Kind::Answer | Kind::Prompt | Kind::Summary => ranking.add(text, weight * 3.0, None),

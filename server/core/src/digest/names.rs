@@ -9,13 +9,17 @@ pub(super) fn names_in(text: &str) -> impl Iterator<Item = &str> {
     let bytes = text.as_bytes();
     let is_word = |byte: &u8| byte.is_ascii_alphanumeric() || *byte == b'_';
     let run = move |from: usize| from + bytes[from..].iter().take_while(|byte| is_word(byte)).count();
-    let mut at = 0;
+    let (mut at, is_input) = (0, text.starts_with("{\""));
     std::iter::from_fn(move || {
         loop {
             let mut start = at + bytes[at..].iter().position(is_word)?;
             at = run(start);
-            // In JSON, the letter of an escape touches the next word.
-            start += usize::from(start > 0 && bytes[start - 1] == b'\\' && matches!(bytes[start], b'n' | b't' | b'r'));
+            // In JSON, an escape touches the next word, and a key is the tool's word and not the project's.
+            start += match bytes[start.saturating_sub(1)..at] {
+                [b'\\', b'n' | b't' | b'r', ..] => 1,
+                [b'\\', b'u', b'0', _, _, _, ..] => 5,
+                _ => 0,
+            };
             let word = &bytes[start..at];
             let mut is_name = word.contains(&b'_')
                 || word.array_windows().any(|[a, b]| a.is_ascii_lowercase() && b.is_ascii_uppercase());
@@ -25,7 +29,11 @@ pub(super) fn names_in(text: &str) -> impl Iterator<Item = &str> {
                     (at, is_name) = (at + 1 + suffix.len(), true);
                 }
             }
-            if is_name && LENGTHS.contains(&(at - start)) && !looks_random(word) {
+            if is_name
+                && LENGTHS.contains(&(at - start))
+                && !looks_random(word)
+                && !(is_input && bytes[at..].starts_with(b"\":"))
+            {
                 return Some(&text[start..at]);
             }
         }

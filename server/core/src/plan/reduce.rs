@@ -161,6 +161,15 @@ impl Reducer<'_, '_> {
         let redundant = redundant(&self.slate.entries);
         self.work_through(0..self.slate.entries.len(), |index, entry| match redundant.get(&index) {
             Some(reason) => entry.remove(Action::Drop, *reason),
+            None if entry.original.kind == Kind::Tool && entry.original.unreachable => {
+                entry.remove(Action::Drop, "behind a broken link, where the agent would lose it on resuming");
+            }
+            None if entry.original.kind == Kind::Tool
+                && entry.original.text.is_empty()
+                && entry.original.native.record.is_some() =>
+            {
+                entry.remove(Action::Drop, "the provider ran it, and left no result to keep");
+            }
             None if entry.original.kind == Kind::Injected && !entry.original.attached => {
                 entry.remove(Action::Drop, "an old notice from the agent");
             }
