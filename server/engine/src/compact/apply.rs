@@ -132,7 +132,7 @@ impl Engine {
         // A stub's original is there already, and a digest is kept with its compaction.
         let originals = allowed
             .map(|(item, _)| item)
-            .filter(|item| leaves(item) && !item.abridged && (item.age == 0 || text::digest_id(&item.text).is_none()));
+            .filter(|item| leaves(item) && !item.abridged && text::digest_id(&item.text) != Some(item.id));
         self.store.write(|db| {
             let lineage = lineage::ensure(db, &snapshot.location, &snapshot.session)?;
             for mut item in originals.filter(|_| snapshot.settings.config.archive).cloned() {
