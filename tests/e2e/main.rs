@@ -1,6 +1,7 @@
 //! The real binary, in a scratch home with an empty environment. One module per topic.
 
 mod compact;
+mod docs;
 mod generations;
 mod home;
 mod lsp;

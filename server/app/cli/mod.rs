@@ -7,11 +7,12 @@ mod demo;
 mod marks;
 mod open;
 mod output;
+mod reference;
 mod sessions;
 
 use std::process::ExitCode;
 
-use clap::{Parser, Subcommand};
+use clap::{FromArgMatches, Parser, Subcommand};
 use context::Context;
 use keepsake_core::{Policy, Rule};
 use keepsake_engine::marking::Change;
@@ -79,6 +80,13 @@ enum Command {
     },
     /// Try keepsake on an invented session
     Demo,
+    /// Print shell completions
+    Completions(reference::Completions),
+    /// Print the man page, the settings' schema or a reference page
+    Reference {
+        /// `man`, `schema`, `cli` or `settings`
+        page: reference::Page,
+    },
     /// Write the session as a file and print its path, as in `hx "$(keepsake open)"`
     Open,
     /// Answer an agent's hook, whose payload is on standard input
@@ -113,6 +121,8 @@ impl Command {
             Self::Show { number } => archive::show(context, number),
             Self::Recall { id } => archive::recall(context, id),
             Self::Demo => demo::run(context),
+            Self::Completions(command) => command.run(),
+            Self::Reference { page } => page.print(),
             Self::Open => open::run(context),
             Self::Hook { agent } => {
                 crate::hook::run(&agent);
@@ -124,7 +134,8 @@ impl Command {
 }
 
 pub fn run() -> ExitCode {
-    let Arguments { session, json, command } = Arguments::parse();
+    let parsed = Arguments::from_arg_matches(&reference::command().get_matches());
+    let Arguments { session, json, command } = parsed.unwrap_or_else(|error| error.exit());
     match Engine::of_this_process().and_then(|engine| command.run(&Context { engine, session, json })) {
         Ok(()) => ExitCode::SUCCESS,
         Err(error) => {
