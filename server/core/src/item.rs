@@ -289,7 +289,7 @@ impl Item {
             _ => None,
         });
         let search = self.effects.iter().find_map(|effect| match effect {
-            Effect::Search { query } => Some(format!("for {query}")),
+            Effect::Search { query } => Some(format!("search: {query}")),
             _ => None,
         });
         let named = command.or(search);

@@ -9,6 +9,7 @@ use crate::text::{self, one_line};
 use crate::{Detail, Effect, Item, Kind, Outcome, Task, TaskStatus};
 
 const MOST_TODOS: usize = 40;
+const MOST_SEARCHES: usize = 3;
 const MOST_ERRORS: usize = 3;
 const MOST_PROMPTS: usize = 20;
 /// An error that no one came back to for this many exchanges was not in the way.
@@ -152,11 +153,16 @@ impl Sources<'_> {
             |item: &Item| item.effects.iter().any(|effect| matches!(effect, Effect::Todos(_) | Effect::Task(_)));
         let folded = self.removed().rev().filter(|source| source.remains.is_none()).map(|source| source.item);
         let calls = folded.filter(|item| item.call.is_some() && item.paths().next().is_none() && !is_listed(item));
-        let lines =
-            calls.map(|item| Line { id: item.id, text: format!("{} => {}", item.headline(110), item.ending()) });
+        let mut searches = 0;
+        let calls = calls.filter(|item| {
+            let is_search = matches!(item.effects[..], [Effect::Search { .. }]);
+            searches += usize::from(is_search);
+            !is_search || searches <= MOST_SEARCHES
+        });
+        let lines = calls.map(|item| Line { id: item.id, text: format!("{} => {}", item.headline(100), ending(item)) });
         let (mut seen, mut used) = (FxHashSet::default(), 0);
         let all = lines.chain(self.earlier.iter().flat_map(|earlier| &earlier.calls).rev().cloned());
-        let unique = all.filter(|line| seen.insert(line.text.rsplit_once(" => ").unwrap_or_default().0.to_owned()));
+        let unique = all.filter(|line| seen.insert(line.text.split_once(" => ").unwrap_or_default().0.to_owned()));
         let fitting = unique.take_while(|line| {
             used += line.text.len() + LINE_BYTES;
             used <= room.max(400)
@@ -262,7 +268,20 @@ fn files_that_fit(files: &[File], room: usize, line_bytes: impl Fn(&File) -> usi
 
 /// What a call tried, closely enough that a later call with the same key is another try.
 fn attempt(item: &Item) -> String {
-    item.headline(40)
+    // A second try often differs only in how it spells a path.
+    let headline = item.headline(300);
+    headline.split(' ').take(5).filter_map(|word| word.rsplit('/').next()).collect::<Vec<_>>().join(" ")
+}
+
+/// A pipeline's exit code is its last command's, so the last line of output says more than "ok" would.
+fn ending(item: &Item) -> String {
+    let exit =
+        item.effects.iter().find_map(|effect| if let Effect::Command { exit, .. } = effect { *exit } else { None });
+    match (exit, item.text.lines().rfind(|line| !line.trim().is_empty()).filter(|_| !item.abridged)) {
+        (Some(exit), Some(last_line)) => format!("exit {exit}, ending \"{}\"", one_line(last_line, 60)),
+        (Some(exit), None) => format!("exit {exit}"),
+        (None, _) => item.ending(),
+    }
 }
 
 /// The first line of a failure's output that names an error, or else its end.

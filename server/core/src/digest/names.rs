@@ -40,9 +40,10 @@ pub(super) fn names_in(text: &str) -> impl Iterator<Item = &str> {
     })
 }
 
-/// Hashes, call ids and base64 keep switching between digits and letters.
+/// Hashes, call ids and base64 keep switching between digits and letters. Numbers and rules of underscores are no names either.
 fn looks_random(word: &[u8]) -> bool {
-    word.array_windows().filter(|[a, b]| a.is_ascii_digit() != b.is_ascii_digit()).count() > 4
+    !word.iter().any(u8::is_ascii_alphabetic)
+        || word.array_windows().filter(|[a, b]| a.is_ascii_digit() != b.is_ascii_digit()).count() > 4
 }
 
 #[derive(Default)]
