@@ -67,7 +67,7 @@ const messages = new EventEmitter();
 let unread = Buffer.alloc(0);
 server.stdout.on("data", (chunk) => {
   unread = Buffer.concat([unread, chunk]);
-  for (let end; (end = unread.indexOf("\r\n\r\n")) >= 0; ) {
+  for (let end; (end = unread.indexOf("\r\n\r\n")) >= 0;) {
     const next = end + 4 + Number(/\d+/.exec(unread.toString("latin1", 0, end))[0]);
     if (unread.length < next) break;
     const message = JSON.parse(unread.toString("utf8", end + 4, next));

@@ -28,6 +28,8 @@ pub struct Followed {
     pub previewed: Mutex<Option<Arc<Previewed>>>,
     tracked: Mutex<Tracked>,
     seen: Mutex<Arc<Seen>>,
+    /// The newest snapshot whose plan and diagnoses are worked out.
+    prepared: Mutex<Option<Arc<Seen>>>,
 }
 
 /// A snapshot, with the answers that many requests share.
@@ -63,12 +65,24 @@ impl Followed {
     pub fn new(key: String, engine: &Engine, location: &Location) -> Result<Self> {
         let tracked = engine.track(location)?;
         let seen = Mutex::new(Arc::new(Seen::new(&key, engine, tracked.snapshot())));
-        let (is_held, failure, previewed) = Default::default();
-        Ok(Self { key, is_held, failure, previewed, tracked: Mutex::new(tracked), seen })
+        let (is_held, failure, previewed, prepared) = Default::default();
+        Ok(Self { key, is_held, failure, previewed, tracked: Mutex::new(tracked), seen, prepared })
     }
 
     pub fn seen(&self) -> Arc<Seen> {
         lock(&self.seen).clone()
+    }
+
+    /// Works out what a hover should not have to wait for.
+    pub fn prepare(&self, seen: &Arc<Seen>) {
+        let _ = (seen.decisions(), seen.diagnoses(), seen.suggested_tags(), seen.history());
+        *lock(&self.prepared) = Some(seen.clone());
+    }
+
+    /// A prepared snapshot that has the same `items` as `seen`, and differs only in what was appended since.
+    pub fn prepared_like(&self, seen: &Seen, items: &[ItemId]) -> Option<Arc<Seen>> {
+        let prepared = lock(&self.prepared).clone().filter(|prepared| Arc::ptr_eq(&prepared.past, &seen.past))?;
+        items.iter().all(|id| prepared.item(*id) == seen.item(*id)).then_some(prepared)
     }
 
     /// Reads what was appended. If `is_thorough`, also looks at the agent's process, our store and the settings.

@@ -40,9 +40,10 @@ impl Monitor {
     fn step(&mut self, due: Due) {
         let primary = self.server.primary().map(|primary| primary.key.clone());
         for followed in self.server.followed() {
-            // Nothing but its file is likely to change for a session that has ended.
-            let is_thorough =
-                due == Due::Search || followed.seen().state != State::Ended || Some(&followed.key) == primary.as_ref();
+            let is_on_show = Some(&followed.key) == primary.as_ref()
+                || self.server.documents.iter().any(|document| document.uri.0.contains(&followed.key));
+            // A session that has ended, and that nobody looks at, can wait for the next search.
+            let is_thorough = due == Due::Search || is_on_show || followed.seen().state != State::Ended;
             match followed.update(is_thorough) {
                 Ok(_) => {}
                 Err(_) if !followed.seen().location.path.exists() => self.forget(&followed),

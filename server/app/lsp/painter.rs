@@ -65,10 +65,9 @@ impl Painter {
         if !is_same && !open.is_empty() {
             server.editor.refresh_decorations();
         }
-        // A hover should not have to wait for a plan, or for a scan of the transcript.
         for scene in open.iter().filter_map(|document| Scene::of(server, document)) {
             if scene.view == View::Live {
-                let _ = (scene.seen.decisions(), scene.seen.history());
+                scene.followed.prepare(&scene.seen);
             }
         }
     }

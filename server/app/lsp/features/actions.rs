@@ -18,7 +18,7 @@ pub fn of(server: &Server, document: &Document, range: Range) -> Vec<CodeActionR
         let actions = server.reports.get(name).map(|report| report.actions.clone()).unwrap_or_default();
         offers
             .extend(actions.into_iter().filter(|(line, _)| line.is_none_or(touches)).map(|(_, action)| (action, None)));
-    } else if let Some(scene) = Scene::of(server, document) {
+    } else if let Some(scene) = Scene::of(server, document).map(|scene| scene.prepared_for(range)) {
         for notice in
             diagnostics::notices(&scene).into_iter().filter(|notice| touches(notice.diagnostic.range.start.line))
         {

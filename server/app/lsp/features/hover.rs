@@ -3,7 +3,7 @@
 use keepsake_core::text::short_count;
 use keepsake_core::{Item, ItemId};
 use serde_json::json;
-use tower_lsp_server::gen_lsp_types::{Contents, Hover, MarkupContent, MarkupKind, Position};
+use tower_lsp_server::gen_lsp_types::{Contents, Hover, MarkupContent, MarkupKind, Position, Range};
 
 use super::Scene;
 use crate::lsp::address::View;
@@ -15,7 +15,7 @@ use crate::lsp::render::preview::decision;
 use crate::lsp::render::session::speaker;
 
 pub fn at(scene: &Scene<'_>, position: Position) -> Option<Hover> {
-    let mut hover = Markdown::default();
+    let (scene, mut hover) = (&scene.prepared_for(Range::new(position, position)), Markdown::default());
     match scene.block_at(position).and_then(|block| block.item()) {
         Some(id) => item(scene, &scene.item(id)?, &mut hover),
         None if position.line == 0 && scene.view == View::Live => {

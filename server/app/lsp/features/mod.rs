@@ -20,6 +20,7 @@ use super::followed::{Followed, Seen};
 use super::server::Server;
 
 /// An open document, with the session that it shows.
+#[derive(Clone)]
 pub struct Scene<'a> {
     pub server: &'a Server,
     pub followed: Arc<Followed>,
@@ -42,6 +43,12 @@ impl<'a> Scene<'a> {
         let seen = followed.seen().window(view.back()).ok()?;
         let blocks = if is_transcript { buffer.records(&seen.session.items).into() } else { buffer.blocks().into() };
         Some(Self { server, followed, seen, view, buffer, blocks, is_transcript })
+    }
+
+    /// For a question about `range`: while an agent works, the newest snapshot would cost a plan and a scan each time.
+    pub fn prepared_for(&self, range: Range) -> Self {
+        let seen = self.followed.prepared_like(&self.seen, &self.items_in(range));
+        Self { seen: seen.unwrap_or_else(|| self.seen.clone()), ..self.clone() }
     }
 
     pub fn block_at(&self, position: Position) -> Option<&Block> {
