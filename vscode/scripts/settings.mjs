@@ -3,6 +3,7 @@ import { readFileSync } from "node:fs";
 
 /**
  * @typedef {object} Schema
+ * @property {string} [type]
  * @property {string} [description]
  * @property {unknown} [const]
  * @property {unknown} [default]
@@ -28,7 +29,7 @@ export function settingsFrom(root) {
       // Rust's number formats mean nothing to VS Code.
       format: undefined,
       // Left out, VS Code would display 0 or false.
-      default: schema.default ?? null,
+      ...(schema.default === undefined && { default: null, type: schema.type && [schema.type, "null"] }),
       markdownDescription: description?.replace(/(?<!\n)\n(?!\n)/g, " "),
       scope: open.some((name) => `${key}.`.startsWith(`${name}.`)) ? "window" : "machine",
     };

@@ -16,8 +16,7 @@ export async function ask(question: Question): Promise<number[] | string | true 
       return button ? [button.index] : null;
     }
     case "text": {
-      const { title, placeholder, value } = question;
-      const box = { title: inert(title), placeHolder: placeholder, value, ignoreFocusOut: true };
+      const box = { title: inert(question.title), placeHolder: question.placeholder, ignoreFocusOut: true };
       return (await vscode.window.showInputBox(box)) ?? null;
     }
     case "document":

@@ -59,6 +59,6 @@ async function pickCodeAction({ document, selection }: vscode.TextEditor): Promi
   const commands = actions.flatMap(({ title, command }) =>
     command?.command.startsWith("keepsake.") ? [{ ...command, title }] : [],
   );
-  if (commands.length) await pickCommand("keepsake", commands);
+  if (commands.length) await pickCommand("Actions", commands);
   else vscode.window.setStatusBarMessage("keepsake has no actions here.", 3000);
 }

@@ -19,12 +19,13 @@ export async function activate(context: vscode.ExtensionContext): Promise<void> 
     new Gauge(server),
     registerDocuments(server),
     registerTree(server, changed.event),
-    registerCommand("keepsake.editor.map", (target?: { session?: string }) => map.show(target?.session)),
+    registerCommand("keepsake.editor.map", map.show.bind(map)),
     registerCommand("keepsake.editor.restart", () => server.restart()),
     registerCommand("keepsake.editor.log", () => server.log.show()),
     registerCommand("keepsake.editor.walkthrough", async () => {
       // VS Code loads extensions' walkthroughs only when its welcome page first opens, too late to show one of them.
       await executeCommand("workbench.action.openWalkthrough");
+      await executeCommand("workbench.action.closeActiveEditor");
       await executeCommand("workbench.action.openWalkthrough", `${context.extension.id}#start`);
     }),
   );

@@ -16,11 +16,17 @@ export class ContextMap {
     private readonly extension: vscode.Uri,
   ) {}
 
-  show(session?: string): void {
-    this.session = session;
+  /** An editor's button passes its document, and the tree and the gauge a session. */
+  async show(target?: vscode.Uri | { session?: string }): Promise<void> {
+    if (target instanceof vscode.Uri) {
+      const sessions = await this.server.request("keepsake/sessions", {});
+      this.session = sessions.find(({ uri }) => uri === target.toString())?.id;
+    } else {
+      this.session = target?.session;
+    }
     if (this.panel) this.panel.reveal();
     else this.panel = this.create();
-    void this.refresh();
+    await this.refresh();
   }
 
   async refresh(): Promise<void> {

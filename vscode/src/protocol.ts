@@ -67,7 +67,7 @@ export interface Breakdown {
 export type Question =
   | { kind: "pick"; title: string; options: { label: string; description?: string }[]; many?: boolean }
   | { kind: "confirm"; title: string; options: { label: string }[] }
-  | { kind: "text"; title: string; placeholder?: string; value?: string }
+  | { kind: "text"; title: string; placeholder?: string }
   | { kind: "document"; uri: string; range?: Range }
   | { kind: "diff"; title: string; before: string; after: string }
   | { kind: "terminal"; title: string; command: string; cwd?: string };
@@ -83,6 +83,7 @@ export interface Notifications {
 /** Each request's parameters and answer. */
 export interface Requests {
   "keepsake/document": [{ uri: string }, { text: string }];
+  "keepsake/sessions": [object, { id: string; uri: string }[]];
   "keepsake/tree": [{ parent?: string }, Node[]];
   "keepsake/breakdown": [{ session?: string }, Breakdown];
   "workspace/executeCommand": [{ command: string; arguments: unknown[] }, unknown];

@@ -4,6 +4,7 @@ import { pickCommand } from "./ask";
 import type { Node } from "./protocol";
 import type { Server } from "./server";
 
+const LABEL_CHARACTERS = 21;
 const ICONS = { session: "comment-discussion", subagent: "hubot", group: undefined, pin: "pinned", archive: "archive" };
 const COLOURS = {
   ok: undefined,
@@ -31,12 +32,19 @@ export function registerTree(server: Server, onDidChange: vscode.Event<void>): v
   );
 }
 
+/** VS Code cuts a row from its end, so a long label would push the figures out of a sidebar of the usual width. */
+function shorten(label: string): string {
+  const characters = [...label];
+  return characters.length > LABEL_CHARACTERS ? `${characters.slice(0, LABEL_CHARACTERS - 1).join("")}…` : label;
+}
+
 function draw(node: Node, expanded: boolean): vscode.TreeItem {
   const { None, Collapsed, Expanded } = vscode.TreeItemCollapsibleState;
   const icon = ICONS[node.kind];
   return {
-    id: node.id,
-    label: node.label,
+    // VS Code remembers an empty group as closed, so one that gets its first entry needs a new id to open.
+    id: `${node.id} ${node.hasChildren}`,
+    label: node.kind === "session" || node.kind === "subagent" ? shorten(node.label) : node.label,
     description: node.description,
     tooltip: node.tooltip,
     command: node.command,

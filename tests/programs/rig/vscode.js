@@ -43,7 +43,7 @@ export class VsCode {
       env: { KEEPSAKE_BIN: keepsakeBinary() },
       timeout: 300_000,
     });
-    writeSettings(home, settings);
+    home.write("~/.local/share/code-server/User/settings.json", JSON.stringify({ ...QUIET, ...settings }));
     const codeServer = program("code-server");
     const env = { PATH: `${dirname(codeServer)}:${home.env.PATH}`, EXTENSIONS_GALLERY: "{}" };
     // Without this flag, conda's launcher installs into its own folder, which outlives the test.
@@ -62,9 +62,16 @@ export class VsCode {
     return new VsCode(home, page);
   }
 
-  /** Replaces the user's settings. @param {Record<string, unknown>} settings */
-  configure(settings) {
-    writeSettings(this.home, settings);
+  /** Replaces the settings of the remote machine, which code-server is. @param {Record<string, unknown>} settings */
+  configureMachine(settings) {
+    this.home.write("~/.local/share/code-server/Machine/settings.json", JSON.stringify(settings));
+  }
+
+  /** Puts the cursor on a line, and takes one of its code actions. @param {string} line @param {string | RegExp} title */
+  async act(line, title) {
+    await this.line(line).click({ position: { x: 3, y: 8 } });
+    await this.page.keyboard.press("Control+.");
+    await this.pick(title);
   }
 
   /** Runs a command from the palette. @param {string} title */
@@ -76,7 +83,13 @@ export class VsCode {
 
   /** Chooses a row of the open picker. @param {string | RegExp} text */
   async pick(text) {
-    await this.picker.locator(".monaco-list-row", { hasText: text }).first().click();
+    await this.picker.locator(".monaco-list-row .label-name", { hasText: text }).first().click();
+  }
+
+  /** The gauge's tooltip stays while the pointer is near, and covers notifications. */
+  async dismissHover() {
+    await this.page.locator(".part.activitybar").hover({ position: { x: 20, y: 500 } });
+    await this.hover.waitFor({ state: "hidden" });
   }
 
   /** Answers the open prompt. @param {string} text */
@@ -125,8 +138,4 @@ export class VsCode {
     await this.page.screenshot({ path });
     return path;
   }
-}
-
-function writeSettings(home, settings) {
-  home.write("~/.local/share/code-server/User/settings.json", JSON.stringify({ ...QUIET, ...settings }));
 }

@@ -9,6 +9,10 @@ declare function acquireVsCodeApi(): { postMessage(message: FromMap): void };
 const vscode = acquireVsCodeApi();
 const main = document.querySelector("main") as HTMLElement;
 
+const ROWS = 8;
+/** The lists whose further rows stay in view through a redraw. */
+const unfolded = new Set<string>();
+
 type Go = (to: Destination) => void;
 
 addEventListener("message", ({ data }: MessageEvent<ToMap>) => {
@@ -58,7 +62,7 @@ function wholeWindow({ byKind, occupancy }: Breakdown, go: Go): HTMLElement {
 function shares(by: "kind" | "tool" | "file", list: Share[], empty: string, go: Go): HTMLElement[] {
   if (!list.length) return [html("p", { class: "quiet" }, empty)];
   const most = Math.max(1, ...list.map((share) => share.tokens));
-  return list.map(({ name, tokens, items, label, largest }) => {
+  const rows = list.map(({ name, tokens, items, label, largest }) => {
     const count = items === 1 ? "1 item" : `${items} items. Click to go to the largest.`;
     const row = html(
       largest ? "button" : "div",
@@ -70,4 +74,9 @@ function shares(by: "kind" | "tool" | "file", list: Share[], empty: string, go: 
     if (largest) row.onclick = () => go({ kind: "item", item: largest });
     return row;
   });
+  if (rows.length <= ROWS + 1) return rows;
+  const summary = html("summary", { id: `more:${by}` }, `${rows.length - ROWS} more`);
+  const more = html("details", unfolded.has(by) ? { open: "" } : {}, summary, ...rows.slice(ROWS));
+  more.ontoggle = () => (more.hasAttribute("open") ? unfolded.add(by) : unfolded.delete(by));
+  return [...rows.slice(0, ROWS), more];
 }

@@ -4,6 +4,7 @@ import { html, place, svg } from "./dom";
 import type { Destination } from "./messages";
 
 const AXIS = new Intl.NumberFormat("en", { notation: "compact", maximumSignificantDigits: 3 });
+const TIME = new Intl.DateTimeFormat(undefined, { dateStyle: "medium", timeStyle: "short" });
 
 /** The chosen point stays through a redraw. Without one, the chart shows the newest. */
 let chosen: number | undefined;
@@ -17,7 +18,13 @@ export function timeline({ timeline: points, occupancy }: Breakdown, go: (to: De
   const ceiling = limit !== undefined && limit < peak * 2.5 ? limit : undefined;
   const top = Math.max(peak, ceiling ?? 0) * 1.04;
 
-  const curve = points.map((point, index) => `${index},${top - point.tokens}`).join(" ");
+  // A compaction is a sheer drop, not a slope.
+  const corners = points.flatMap((point, index) =>
+    points
+      .slice(point.compaction ? Math.max(index - 1, 0) : index, index + 1)
+      .map(({ tokens }) => [index, top - tokens]),
+  );
+  const curve = corners.join(" ");
   const cursor = html("span", { class: "cursor" });
   const caption = html("p", { class: "caption" });
   const rule = (tokens: number, kind: string) =>
@@ -45,9 +52,10 @@ export function timeline({ timeline: points, occupancy }: Breakdown, go: (to: De
   const drawCursor = () => {
     const point = points[current()] as Point;
     place(cursor, { left: current() / last, bottom: point.tokens / top });
-    caption.textContent = point.label;
+    const label = point.time ? `${TIME.format(new Date(point.time))} · ${point.label}` : point.label;
+    caption.textContent = label;
     chart.setAttribute("aria-valuenow", String(current()));
-    chart.setAttribute("aria-valuetext", point.label);
+    chart.setAttribute("aria-valuetext", label);
   };
   const choose = (index: number) => {
     chosen = index < last ? Math.max(index, 0) : undefined;
