@@ -47,7 +47,10 @@ proptest! {
 fn odd_but_possible_records_are_read_and_written_as_valid_text() {
     let home = Home::new();
     let mut transcript = home.transcript("one");
-    transcript.prompt("HALF of an emoji").tool("Nest", json!({"value": "DEEP"}), &" ".repeat(1 << 20)).read("huge.log", &"x".repeat(20 << 20));
+    transcript
+        .prompt("HALF of an emoji")
+        .tool("Nest", json!({"value": "DEEP"}), &" ".repeat(1 << 20))
+        .read("huge.log", &"x".repeat(20 << 20));
     transcript.work(1).prompt("The last HALF");
     let nested = format!("{}1{}", "[".repeat(50_000), "]".repeat(50_000));
     let text = fs::read_to_string(&transcript.path).unwrap().replace("HALF", r"\ud83d").replace(r#""DEEP""#, &nested);
@@ -81,7 +84,8 @@ fn a_kill_at_any_moment_leaves_no_partial_session_and_no_stub_without_its_archiv
 fn eight_processes_share_a_new_store() {
     let home = Home::new();
     home.transcript("one").work(3);
-    let pins: Vec<_> = (0..8).map(|index| home.command(&["pin", &index.to_string()]).stdout(Stdio::null()).spawn().unwrap()).collect();
+    let pins: Vec<_> =
+        (0..8).map(|index| home.command(&["pin", &index.to_string()]).stdout(Stdio::null()).spawn().unwrap()).collect();
     assert!(pins.into_iter().all(|mut pin| pin.wait().unwrap().success()));
     let items = home.json(&["items"]);
     assert_eq!(items.as_array().unwrap().iter().filter(|item| item["policy"] == "keep_verbatim").count(), 8);

@@ -2,6 +2,7 @@
 
 mod compact;
 mod docs;
+mod faults;
 mod generations;
 mod home;
 mod lsp;

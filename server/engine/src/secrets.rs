@@ -5,10 +5,10 @@ use std::io::BufRead;
 use std::path::PathBuf;
 
 use keepsake_core::secrets::{self, Redactor, Secret};
-use keepsake_core::{Effect, Item, ItemId, Kind, Policy};
+use keepsake_core::{Checkpoint, Effect, Item, ItemId, Kind, Policy};
 use serde::Serialize;
 
-use crate::store::{lineage, scratch};
+use crate::store::{archive, compactions, lineage, scratch};
 use crate::{Engine, Error, Result, Snapshot};
 
 /// A shorter `drop_always` text, such as "continue", is too common to hunt for in other items.
@@ -155,13 +155,28 @@ impl Engine {
             scratch::clear(db)?;
             let Some(lineage) = snapshot.lineage.filter(|_| !is_cleared) else { return Ok(()) };
             let mut values = Vec::new();
-            crate::store::archive::filter(db, lineage, |item| {
+            archive::filter(db, lineage, |item| {
                 values.extend(
                     secrets::in_item(item).iter().filter(|secret| secret.fingerprint() == fingerprint).map(labelled),
                 );
                 false
             })?;
             crate::marking::purge_copies(db, lineage, &Redactor::new(values), &[])
+        })
+    }
+
+    /// Our stored copy of a digest, which a purge has reached, without what a rule has forbidden since.
+    pub(crate) fn permitted_digest(&self, snapshot: &Snapshot, id: ItemId) -> Result<Option<String>> {
+        let config = &snapshot.settings.config;
+        let can_forbid = config.rules.values().any(|rule| rule.policy == Some(Policy::DropAlways));
+        self.store.read(|db| {
+            let digest = compactions::digest(db, id)?;
+            let (Some(lineage), Some(text), true) = (snapshot.lineage, &digest, can_forbid) else { return Ok(digest) };
+            let mut checkpoint = Checkpoint::parse(text);
+            archive::filter(db, lineage, |item| snapshot.forbids(item))?
+                .iter()
+                .for_each(|(_, item)| checkpoint.forget(item));
+            Ok(Some(checkpoint.render(id, config.archive)))
         })
     }
 }

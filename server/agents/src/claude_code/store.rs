@@ -105,6 +105,10 @@ pub fn recognize(path: &Path, head: &[u8]) -> Result<Option<Location>> {
     if !(marks.iter().any(|mark| memmem::find(head, mark.as_bytes()).is_some()) || is_in_store && head.is_empty()) {
         return Ok(None);
     }
+    // A chat about transcripts can quote those keys.
+    if path.extension().is_some_and(|ending| ending == "md") {
+        return Ok(None);
+    }
     let stem = path.file_stem().unwrap_or_default().to_string_lossy();
     let id = stem.replace(|character: char| !character.is_ascii_alphanumeric() && !"-_.".contains(character), "-");
     locate(id, path.to_owned()).map(Some)

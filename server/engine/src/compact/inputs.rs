@@ -9,7 +9,6 @@ use keepsake_core::{Effect, Item, ItemId, Outcome, Session, text};
 use xxhash_rust::xxh3::xxh3_64;
 
 use super::Wish;
-use crate::store::compactions;
 use crate::{Engine, Result, Snapshot};
 
 /// Room for a reply, where the agent has no point of its own: this many tokens, or an eighth of the window.
@@ -51,7 +50,7 @@ impl<'a> Inputs<'a> {
         let mut session = Cow::Borrowed(&snapshot.session);
         // Our copy of the digest has been cleared of anything that was forbidden since.
         if let Some((index, id)) = snapshot.session.digest()
-            && let Some(digest) = engine.store.read(|db| compactions::digest(db, id))?
+            && let Some(digest) = engine.permitted_digest(snapshot, id)?
             && *digest != *snapshot.session.items[index].text
         {
             session.to_mut().items[index].set_text(digest);
