@@ -45,6 +45,12 @@ on("BufReadPost", "*", function(buffer)
   require("keepsake.server").attach(buffer)
 end)
 
+on("BufWinEnter", "*", function(buffer)
+  if #vim.lsp.get_clients({ bufnr = buffer, name = "keepsake" }) > 0 then
+    vim.schedule(require("keepsake.decorations").refresh_shown)
+  end
+end)
+
 on({ "DirChanged", "TabClosed" }, "*", function()
   require("keepsake.server").follow_folders()
 end)
@@ -54,6 +60,8 @@ local function define_highlights()
     -- A background of their own keeps these two readable on every statusline.
     KeepsakeWarn = { fg = "#1c1c1c", bg = "#e0af38", ctermfg = 234, ctermbg = 178 },
     KeepsakeHigh = { fg = "#ffffff", bg = "#c4302b", ctermfg = 231, ctermbg = 160 },
+    KeepsakeHint = { link = "DiagnosticHint" },
+    KeepsakeLens = { link = "Comment" },
   }
   for name, highlight in pairs(highlights) do
     vim.api.nvim_set_hl(0, name, vim.tbl_extend("error", highlight, { default = true }))

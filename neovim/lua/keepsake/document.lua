@@ -47,6 +47,10 @@ function M.read(buffer)
     vim.bo[buffer][name] = value
   end
   local document, problem = server.request(READ, { uri = vim.uri_from_bufnr(buffer) })
+  -- Other events ran during the wait, and one may have closed the buffer.
+  if not vim.api.nvim_buf_is_valid(buffer) then
+    return
+  end
   fill(buffer, document and document.text or "> " .. problem)
   vim.bo[buffer].filetype = "keepsake"
   server.attach(buffer)
@@ -64,7 +68,7 @@ function M.refresh(buffer)
   client:request(READ, { uri = uri }, function(failure, document)
     if reads[buffer] == read and vim.api.nvim_buf_is_loaded(buffer) then
       fill(buffer, failure and "> " .. failure.message or document.text)
-      M.refresh_lenses()
+      require("keepsake.decorations").refresh(buffer)
     end
   end, buffer)
 end
@@ -78,33 +82,19 @@ function M.on_changed(params)
   end
 end
 
---- Neovim 0.12 keeps lenses current by itself; 0.11 must be told to.
----@return vim.NIL
-function M.refresh_lenses()
-  local client = server.running()
-  if client and not vim.lsp.codelens.enable then
-    for buffer in pairs(client.attached_buffers) do
-      if vim.bo[buffer].filetype == "keepsake" and not vim.b[buffer].keepsake_side then
-        ---@diagnostic disable-next-line: deprecated
-        vim.lsp.codelens.refresh({ bufnr = buffer })
+--- Lists the symbols without the long URI that Neovim would put before each.
+function M.outline()
+  vim.lsp.buf.document_symbol({
+    on_list = function(list)
+      local function labels(lines)
+        return vim.tbl_map(function(item)
+          return (item.text:gsub("^%[String%] ", ""):gsub("^%[%a+%] ", "    "))
+        end, vim.list_slice(list.items, lines.start_idx, lines.end_idx))
       end
-    end
-  end
-  return vim.NIL
-end
-
----@param _ vim.lsp.Client
----@param buffer integer
-function M.on_attach(_, buffer)
-  if vim.bo[buffer].filetype ~= "keepsake" then
-    return
-  end
-  vim.lsp.inlay_hint.enable(true, { bufnr = buffer })
-  -- A lens takes a line of its own, which would push the sides of a diff out of step.
-  if vim.lsp.codelens.enable and not vim.b[buffer].keepsake_side then
-    vim.lsp.codelens.enable(true, { bufnr = buffer })
-  end
-  M.refresh_lenses()
+      vim.fn.setloclist(0, {}, " ", { title = "Outline", items = list.items, quickfixtextfunc = labels })
+      vim.cmd.lopen()
+    end,
+  })
 end
 
 --- A document's 'winbar': its title, and its session's gauge.

@@ -52,7 +52,7 @@ local function draw(choice)
     vim.hl.range(buffer, vim.api.nvim_create_namespace("keepsake"), "Special", { row, 0 }, { row, 2 })
   end
 
-  local footer = " :Keepsake answer N "
+  local footer = (" :Keepsake answer %s "):format(#choice.options == 1 and "1" or "N")
   local longest = math.max(#footer, unpack(vim.tbl_map(vim.api.nvim_strwidth, lines)))
   local window = vim.api.nvim_open_win(buffer, false, {
     relative = "editor",

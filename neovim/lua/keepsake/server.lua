@@ -85,7 +85,10 @@ local function handlers()
   return {
     ["keepsake/occupancy"] = given_params(gauge.on_occupancy),
     ["keepsake/sessionGone"] = given_params(gauge.on_session_gone),
-    ["keepsake/compaction"] = given_params(gauge.on_compaction),
+    ["keepsake/compaction"] = given_params(function(params)
+      gauge.on_compaction(params)
+      require("keepsake.windows").on_compaction(params)
+    end),
     ["keepsake/documentChanged"] = given_params(document.on_changed),
     ["keepsake/ask"] = given_params(require("keepsake.ask").answer),
     ["window/showMessage"] = given_params(function(params)
@@ -97,9 +100,26 @@ local function handlers()
         text.fail(failure.message)
       end
     end,
-    -- Neovim 0.11 has no handler for this one.
-    ["workspace/codeLens/refresh"] = vim.lsp.handlers["workspace/codeLens/refresh"] or document.refresh_lenses,
+    -- Hints and lenses are refreshed together, so the server need ask only for one of them.
+    ["workspace/inlayHint/refresh"] = require("keepsake.decorations").refresh_shown,
   }
+end
+
+---@param started vim.lsp.Client
+local function on_init(started)
+  M.crash = nil
+  -- The plugin draws these, and a user's own `LspAttach` would have Neovim draw them again.
+  started.server_capabilities.inlayHintProvider, started.server_capabilities.codeLensProvider = nil, nil
+  -- By default Neovim would underline a whole line, and not say why.
+  local style = { underline = false, virtual_text = false, virtual_lines = { current_line = true } }
+  vim.diagnostic.config(style, vim.lsp.diagnostic.get_namespace(started.id))
+  vim.schedule(function()
+    M.follow_folders()
+    for _, buffer in ipairs(vim.api.nvim_list_bufs()) do
+      M.attach(buffer)
+      require("keepsake.document").refresh(buffer)
+    end
+  end)
 end
 
 ---@param code integer
@@ -128,17 +148,11 @@ function M.start()
     cmd = { config.options.binary, "lsp" },
     workspace_folders = folders(),
     init_options = { client = "neovim", settings = config.options.settings },
-    capabilities = { workspace = { codeLens = { refreshSupport = true } } },
+    capabilities = { workspace = { codeLens = { refreshSupport = false } } },
     handlers = handlers(),
-    on_init = vim.schedule_wrap(function()
-      M.crash = nil
-      M.follow_folders()
-      for _, buffer in ipairs(vim.api.nvim_list_bufs()) do
-        M.attach(buffer)
-        require("keepsake.document").refresh(buffer)
-      end
-    end),
-    on_attach = require("keepsake.document").on_attach,
+    on_init = on_init,
+    -- A buffer that is being read counts one more change when that ends.
+    on_attach = vim.schedule_wrap(require("keepsake.decorations").refresh_shown),
     on_exit = vim.schedule_wrap(on_exit),
   }, {
     attach = false,

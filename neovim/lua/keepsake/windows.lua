@@ -4,7 +4,7 @@ local text = require("keepsake.text")
 local M = {}
 
 --- Below this width, two windows side by side are too narrow to read.
-local WIDE_COLUMNS = 140
+local WIDE_COLUMNS = 180
 
 ---@type integer?
 local diff_tab
@@ -28,14 +28,22 @@ end
 ---@param params { uri: string, range?: lsp.Range }
 function M.document(params)
   local windows = { vim.api.nvim_get_current_win(), unpack(vim.api.nvim_tabpage_list_wins(0)) }
-  local showing = vim.fn.bufwinid(vim.uri_to_bufnr(params.uri))
+  local buffer = vim.uri_to_bufnr(params.uri)
+  local showing = vim.fn.bufwinid(buffer)
   local window = showing ~= -1 and showing or vim.iter(windows):find(holds_document)
   if window then
     vim.api.nvim_set_current_win(window)
   elseif not is_blank() then
     split()
   end
-  vim.lsp.util.show_document(params --[[@as lsp.Location]], "utf-16")
+  -- Neovim's own `show_document` throws in Terminal mode, where a user of an agent often is.
+  vim.cmd.stopinsert()
+  vim.bo[buffer].buflisted = true
+  vim.cmd.buffer(buffer)
+  if params.range then
+    vim.fn.cursor(params.range.start.line + 1, 1)
+    vim.cmd("silent! foldopen!")
+  end
 end
 
 function M.close_diff()
@@ -46,7 +54,15 @@ function M.close_diff()
     vim.cmd.tabclose(vim.api.nvim_tabpage_get_number(diff_tab))
   end
   diff_tab = nil
-  require("keepsake.question").dismiss()
+end
+
+--- A preview is spent once the user applies it, which is when a compaction starts while they look at it.
+---@param params { compaction: { by: string, phase: string } }
+function M.on_compaction(params)
+  local is_starting = params.compaction.by == "keepsake" and params.compaction.phase == "running"
+  if is_starting and diff_tab == vim.api.nvim_get_current_tabpage() then
+    M.close_diff()
+  end
 end
 
 ---@param uri string
@@ -54,21 +70,34 @@ end
 ---@return integer
 local function side(uri, label)
   local buffer = vim.uri_to_bufnr(uri)
+  vim.fn.bufload(buffer)
   vim.b[buffer].keepsake_side = label
   vim.bo[buffer].bufhidden = "wipe"
   vim.keymap.set("n", "q", M.close_diff, { buffer = buffer, desc = "Close the preview" })
   return buffer
 end
 
+--- Vim colours what only one side has as added, even on the side that loses it.
+---@param highlight string For all that differs in this window.
+local function compare(highlight)
+  vim.cmd.diffthis()
+  vim.wo[0][0].winhighlight = ("DiffAdd:%s,DiffChange:%s,DiffText:%s,DiffDelete:NonText"):format(
+    highlight,
+    highlight,
+    highlight
+  )
+end
+
 --- Shows two documents side by side in a tab page of their own.
 ---@param params { title: string, before: string, after: string }
 function M.diff(params)
   M.close_diff()
-  vim.cmd("tab sbuffer " .. side(params.before, "Before"))
+  local before, after = side(params.before, "Before"), side(params.after, "After   :Keepsake apply · q closes")
+  vim.cmd("tab sbuffer " .. before)
   diff_tab = vim.api.nvim_get_current_tabpage()
-  vim.cmd.diffthis()
-  vim.cmd("vertical rightbelow sbuffer " .. side(params.after, "After   :Keepsake apply · q closes"))
-  vim.cmd.diffthis()
+  compare("DiffDelete")
+  vim.cmd("vertical rightbelow sbuffer " .. after)
+  compare("DiffAdd")
 end
 
 ---@param params { title: string, command: string, cwd?: string }
