@@ -22,7 +22,7 @@ local KINDS = {
   confirm = question.show,
   text = function(params, reply)
     local hint = params.placeholder and (" (%s)"):format(params.placeholder) or ""
-    vim.ui.input({ prompt = params.title .. hint .. ": ", default = params.value }, reply)
+    vim.ui.input({ prompt = params.title .. hint .. ": " }, reply)
   end,
   document = acknowledged(windows.document),
   diff = acknowledged(windows.diff),
