@@ -63,7 +63,7 @@ test("VS Code", async (t) => {
     home.write("keepsake.toml", "warn_at = 1\n");
     await code.command("keepsake: Restart server");
     await colour("warning");
-    home.write(".vscode/settings.json", JSON.stringify({ ...workspace, "keepsake.high_at": 2 }));
+    home.write(".vscode/settings.json", JSON.stringify({ ...workspace, "keepsake.highAt": 2 }));
     await colour("error");
     home.write(".vscode/settings.json", JSON.stringify(workspace));
     await colour("warning");
@@ -143,7 +143,6 @@ test("VS Code", async (t) => {
     const before = await tokens();
     await gauge.click();
     await code.pick("Compact now");
-    await code.dismissHover();
     await until(async () => (await tokens()) < before - 10);
     await code.toast("Compacted from").getByRole("button", { name: "Resume in terminal" }).click();
     const terminal = page.locator(".terminal-wrapper.active .xterm-rows");

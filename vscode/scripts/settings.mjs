@@ -33,7 +33,9 @@ export function settingsFrom(root) {
       markdownDescription: description?.replace(/(?<!\n)\n(?!\n)/g, " "),
       scope: open.some((name) => `${key}.`.startsWith(`${name}.`)) ? "window" : "machine",
     };
-    return /** @type {const} */ ([`keepsake.${key}`, setting]);
+    // VS Code makes a title only out of camel case.
+    const name = key.replace(/_[a-z]/g, (pair) => pair.slice(1).toUpperCase());
+    return /** @type {const} */ ([`keepsake.${name}`, setting]);
   });
   return { title: "Sessions and compaction", properties: Object.fromEntries(settings) };
 }

@@ -11,6 +11,7 @@ const WARNING = new vscode.ThemeColor("statusBarItem.warningBackground");
 const ERROR = new vscode.ThemeColor("statusBarItem.errorBackground");
 const BACKGROUNDS = { ok: undefined, warn: WARNING, high: ERROR };
 
+const CLICK = "keepsake.editor.gauge";
 const LINKS = {
   "keepsake.open": "Open",
   "keepsake.editor.map": "Context map",
@@ -23,6 +24,11 @@ export class Gauge {
   private readings: Reading[] = [];
   private readonly work = new Map<string, Work>();
   private tick?: NodeJS.Timeout;
+  private readonly click = vscode.commands.registerCommand(CLICK, async (session: string) => {
+    // A picker gives the focus back, and a focused gauge shows its tooltip on top of the result's notification.
+    await vscode.commands.executeCommand("workbench.action.focusActiveEditorGroup");
+    await vscode.commands.executeCommand("keepsake.actions", { session });
+  });
 
   constructor(private readonly server: Server) {
     this.item.name = "keepsake: context";
@@ -52,6 +58,7 @@ export class Gauge {
 
   dispose(): void {
     clearTimeout(this.tick);
+    this.click.dispose();
     this.item.dispose();
   }
 
@@ -78,7 +85,7 @@ export class Gauge {
     this.item.tooltip = tooltip(reading, this.readings.slice(0, -1).reverse());
     this.item.accessibilityInformation = { label: `Context of ${gauge.name}: ${gauge.text}`, role: "button" };
     this.item.backgroundColor = BACKGROUNDS[occupancy.level ?? "ok"];
-    this.item.command = { title: "Actions", command: "keepsake.actions", arguments: [{ session }] };
+    this.item.command = { title: "Actions", command: CLICK, arguments: [session] };
   }
 
   private text({ session, gauge }: Reading): string {

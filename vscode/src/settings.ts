@@ -25,9 +25,10 @@ export function chosenSettings(): Settings {
     const values = vscode.workspace.getConfiguration().inspect(key);
     const value = overlay(values?.globalValue, values?.workspaceValue);
     if (key === SERVER_PATH || value === undefined || value === null) continue;
-    const tables = key.split(".").slice(1, -1);
+    const path = key.replace(/[A-Z]/g, (capital) => `_${capital.toLowerCase()}`);
+    const tables = path.split(".").slice(1, -1);
     const table = tables.reduce((outer, name) => (outer[name] ??= {}) as Settings, settings);
-    table[key.slice(key.lastIndexOf(".") + 1)] = value;
+    table[path.slice(path.lastIndexOf(".") + 1)] = value;
   }
   return settings;
 }
