@@ -44,6 +44,8 @@ export class VsCode {
       timeout: 300_000,
     });
     home.write("~/.local/share/code-server/User/settings.json", JSON.stringify({ ...QUIET, ...settings }));
+    // VS Code takes its environment from a login shell, where /etc/profile would replace the PATH of the home.
+    home.write("~/.profile", `export PATH=${home.env.PATH}\n`);
     const codeServer = program("code-server");
     const env = { PATH: `${dirname(codeServer)}:${home.env.PATH}`, EXTENSIONS_GALLERY: "{}" };
     // Without this flag, conda's launcher installs into its own folder, which outlives the test.
