@@ -16,6 +16,7 @@ pub mod suggest;
 #[cfg(test)]
 mod testing;
 pub mod text;
+pub mod trigger;
 mod verify;
 mod window_builder;
 
