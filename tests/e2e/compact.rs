@@ -234,3 +234,12 @@ fn errors_name_their_cause_and_set_the_exit_code() {
     assert!(home.fail(1, &["show", "1"]).contains("0 compactions"));
     assert!(!home.run(&["items"]).contains(['\x1b', '\x07']));
 }
+
+#[test]
+fn a_successor_keeps_the_window_that_its_source_proved() {
+    let home = Home::new();
+    home.transcript("one").work(50);
+    assert_eq!(home.json(&["status"])["occupancy"]["window"], 1_000_000);
+    apply(&home, &[]);
+    assert_eq!(home.json(&["status"])["occupancy"]["window"], 1_000_000);
+}

@@ -53,11 +53,12 @@ impl Measure {
     }
 
     /// What a successor's estimates can rest on until it has reports of its own.
-    pub fn calibration(&self, items: &[Item]) -> Calibration {
-        let preamble = items.iter().zip(&self.tokens).filter(|(item, _)| item.kind == Kind::Preamble);
+    pub fn calibration(&self, session: &Session) -> Calibration {
+        let preamble = session.items.iter().zip(&self.tokens).filter(|(item, _)| item.kind == Kind::Preamble);
         Calibration {
             baseline: Some(self.unlisted + preamble.map(|(_, tokens)| tokens).sum::<u64>()),
             bytes_per_token: Some(self.estimator.bytes_per_token),
+            largest_request: Some(session.largest_request()),
         }
     }
 }

@@ -38,6 +38,11 @@ pub struct Session {
 }
 
 impl Session {
+    /// The largest request that the provider is known to have accepted.
+    pub fn largest_request(&self) -> u64 {
+        self.reports.iter().map(|report| report.input).chain(self.calibration.largest_request).max().unwrap_or(0)
+    }
+
     pub fn index_of(&self, id: ItemId) -> Option<usize> {
         self.items.iter().position(|item| item.id == id)
     }
@@ -62,6 +67,8 @@ pub struct Calibration {
     pub baseline: Option<u64>,
     /// UTF-8 bytes per token for this model. With neither this nor a report, the tokenizer counts.
     pub bytes_per_token: Option<f64>,
+    /// The largest request of the windows that this one continues. It proves the model's window to be that large.
+    pub largest_request: Option<u64>,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]

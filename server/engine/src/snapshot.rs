@@ -172,7 +172,7 @@ impl Engine {
         let window = window_of(settings.config.window, WindowSource::Setting)
             .or(window_of(stored.stated_window, WindowSource::Agent))
             .or(session.window)
-            .map(|window| window.raised_to_hold(session.reports.iter().map(|report| report.input).max().unwrap_or(0)));
+            .map(|window| window.raised_to_hold(session.largest_request()));
         let compacts_at = window.and_then(|window| agent.compacts_at(&self.environment, &session, window.tokens));
         Snapshot {
             agent,

@@ -38,7 +38,7 @@ fn largest_request(session: &Session) -> u64 {
     // A compaction's figure is partly an estimate, and can be a little over the window.
     let compacted =
         session.compactions.iter().filter_map(|compaction| compaction.pre_tokens).map(|tokens| tokens / 10 * 9);
-    session.reports.iter().map(|report| report.input).chain(compacted).max().unwrap_or(0)
+    compacted.fold(session.largest_request(), u64::max)
 }
 
 pub fn window(environment: &Environment, session: &Session, asked_for_large: bool) -> Window {

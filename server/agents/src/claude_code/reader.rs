@@ -67,8 +67,7 @@ impl TranscriptReader {
         session.cwd = facts.cwd.as_ref().map(|cwd| store::starting_folder(self.follower.path(), Path::new(cwd)));
         if session.reports.is_empty() {
             let opening = if session.has_earlier { self.opening(file)? } else { Session::default() };
-            let measured =
-                (!opening.reports.is_empty()).then(|| Measure::of(&opening).calibration(&opening.items).baseline);
+            let measured = (!opening.reports.is_empty()).then(|| Measure::of(&opening).calibration(&opening).baseline);
             session.calibration.baseline = measured.flatten().or(Some(limits::USUAL_BASELINE));
             session.model = session.model.or(opening.model);
             session.calibration.bytes_per_token = Some(limits::bytes_per_token(session.model.as_deref()));

@@ -155,7 +155,7 @@ impl RolloutReader {
             title: self.name.clone().or(session.title.take()),
             version: loaded.meta.cli_version.clone(),
             forked_from: loaded.meta.forked_from_id.clone(),
-            calibration: Calibration { baseline, bytes_per_token: Some(BYTES_PER_TOKEN) },
+            calibration: Calibration { baseline, bytes_per_token: Some(BYTES_PER_TOKEN), largest_request: None },
             window: Some(session.window.unwrap_or_else(unstated)),
             ..session
         }

@@ -133,7 +133,7 @@ fn complete(environment: &Environment, header: &Header, baseline: Option<u64>, s
     let baseline = header.metadata["keepsake"]["baseline"].as_u64().or(baseline);
     Session {
         window: stated.or_else(|| models::window(session.model.as_deref()?)),
-        calibration: Calibration { baseline, bytes_per_token: Some(window::BYTES_PER_TOKEN) },
+        calibration: Calibration { baseline, bytes_per_token: Some(window::BYTES_PER_TOKEN), largest_request: None },
         native: state.to_value(),
         ..session
     }

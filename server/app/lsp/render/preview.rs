@@ -5,7 +5,7 @@ use std::path::Path;
 
 use keepsake_core::plan::{Action, Decision};
 use keepsake_core::text::short_count;
-use keepsake_core::{Item, ItemId};
+use keepsake_core::{Item, ItemId, Kind};
 
 use super::Page;
 
@@ -47,7 +47,9 @@ pub fn sides(
     signed(&mut unified, ' ', &after.0);
     // The smaller side goes first, so that it is the last to lose its text to the size limit.
     let new: Vec<_> = history.iter().map(|item| write(&mut after, item)).collect();
-    let old: Vec<_> = items.iter().map(|item| write(&mut before, item)).collect();
+    // A new history has its standing text first. In the same order here, that does not show as a change.
+    let (standing, rest): (Vec<&Item>, Vec<&Item>) = items.iter().partition(|item| item.kind == Kind::Preamble);
+    let old: Vec<_> = standing.into_iter().chain(rest).map(|item| write(&mut before, item)).collect();
 
     let mut kept: HashMap<ItemId, &str> = new.iter().map(|(id, span)| (*id, &after.0[span.clone()])).collect();
     let stays: Vec<Option<&str>> = old.iter().map(|(id, _)| kept.remove(id)).collect();

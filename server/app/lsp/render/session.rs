@@ -8,7 +8,7 @@ use keepsake_core::{Item, Kind, NOTE_LETTER, Outcome};
 
 use super::{Extent, Page, SEPARATOR};
 
-const HEADLINE_CHARACTERS: usize = 100;
+const HEADLINE_CHARACTERS: usize = 76;
 /// Past this size, further items get their first line alone.
 const DOCUMENT_BYTES: usize = 1_000_000;
 

@@ -59,8 +59,8 @@ impl Sources<'_> {
         };
         let root = common_folder(&checkpoint.files).unwrap_or_default().to_owned();
         let line_bytes = |file: &File| file.path.strip_prefix(&root).unwrap_or(&file.path).len() + LINE_BYTES;
-        let ranked = self.ranked_names(&checkpoint.files);
         let listed = files_that_fit(&checkpoint.files, ((room as f64 * FILE_SHARE) as usize).max(400), line_bytes);
+        let ranked = self.ranked_names(&checkpoint.files, &listed);
 
         let lines =
             [&checkpoint.next_step, &checkpoint.errors, &checkpoint.prompts, &checkpoint.calls].into_iter().flatten();
@@ -73,7 +73,6 @@ impl Sources<'_> {
             let bytes = name.len() + 1;
             match home.filter(|home| listed[*home]) {
                 _ if used + bytes > room => break,
-                Some(home) if checkpoint.files[home].path.ends_with(name) => continue,
                 Some(home) => checkpoint.files[home].names.push(name.to_owned()),
                 None if bytes > other_room => continue,
                 None => {
@@ -196,7 +195,7 @@ impl Sources<'_> {
         files
     }
 
-    fn ranked_names(&self, files: &[File]) -> Vec<(&str, Option<usize>)> {
+    fn ranked_names(&self, files: &[File], listed: &[bool]) -> Vec<(&str, Option<usize>)> {
         let places: FxHashMap<&str, usize> =
             files.iter().enumerate().map(|(place, file)| (&*file.path, place)).collect();
         let recency =
@@ -242,7 +241,8 @@ impl Sources<'_> {
         }
         let kept = self.items.iter().filter_map(|source| source.remains).filter(|item| item.kind != Kind::Preamble);
         let kept = kept.flat_map(|item| [&*item.text, item.call.as_ref().map_or("", |call| &call.input)]);
-        ranking.ranked(kept)
+        let paths = files.iter().zip(listed).filter(|(_, listed)| **listed).map(|(file, _)| &*file.path);
+        ranking.ranked(kept.chain(paths))
     }
 }
 

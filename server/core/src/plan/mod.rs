@@ -125,7 +125,7 @@ impl Plan {
         Self {
             id: request.id,
             decisions,
-            journal: Journal::of(&history, request.measure.calibration(&request.session.items)),
+            journal: Journal::of(&history, request.measure.calibration(request.session)),
             history,
             before,
             after,
@@ -169,7 +169,7 @@ fn write_digest(slate: &Slate<'_>, room: u64) -> Item {
 
 fn no_gain(slate: &Slate<'_>, before: u64, after: u64) -> Option<String> {
     let request = slate.request;
-    let baseline = request.measure.calibration(&request.session.items).baseline.unwrap_or(0);
+    let baseline = request.measure.calibration(request.session).baseline.unwrap_or(0);
     let history = before.saturating_sub(baseline);
     let least = LEAST_GAIN.max((history as f64 * LEAST_GAIN_SHARE) as u64);
     let is_damaged = request.session.problems.iter().any(|problem| problem.kind == crate::ProblemKind::Damage);
