@@ -1,8 +1,10 @@
 //! The `keepsake` binary. Its front ends convert and draw; the engine decides.
 
+mod bundle;
 mod cli;
 mod hook;
 mod lsp;
+mod mcp;
 
 fn main() -> std::process::ExitCode {
     let level = std::env::var("KEEPSAKE_LOG").ok().and_then(|level| level.parse().ok());

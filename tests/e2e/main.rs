@@ -8,3 +8,5 @@ mod home;
 mod lsp;
 mod lsp_client;
 mod lsp_plain;
+mod mcp;
+mod setup;

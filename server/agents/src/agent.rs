@@ -6,6 +6,7 @@ use std::time::SystemTime;
 
 use keepsake_core::{Capabilities, Item, NativeCompaction, Session, State};
 
+use crate::setup::{Kit, Setup, ToolCall, Wrapping};
 use crate::{Context, Environment, LiveRoute, Result, platform};
 
 pub trait Agent: Sync {
@@ -64,6 +65,21 @@ pub trait Agent: Sync {
 
     /// How to read what the agent gives `keepsake hook`, if it has hooks.
     fn hooks(&self) -> Option<&'static dyn crate::hooks::Hooks> {
+        None
+    }
+
+    /// How to install keepsake into the agent, if it takes extensions.
+    fn setup(&self) -> Option<&'static dyn Setup> {
+        None
+    }
+
+    /// What connects one run of the agent to keepsake.
+    fn wrapping(&self, _kit: &Kit<'_>) -> Result<Wrapping> {
+        Ok(Wrapping::default())
+    }
+
+    /// The session that makes an MCP call, if the call is this agent's.
+    fn caller(&self, _environment: &Environment, _call: &ToolCall<'_>) -> Option<String> {
         None
     }
 

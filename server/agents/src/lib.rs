@@ -16,6 +16,7 @@ mod live;
 pub mod models;
 mod opencode;
 pub mod platform;
+pub mod setup;
 pub mod shell;
 
 pub use agent::{Agent, Draft, Location, Program, Reader, Scope, Successor};

@@ -124,3 +124,50 @@ pub fn connect_local(path: &Path, patience: std::time::Duration) -> io::Result<L
     socket.set_write_timeout(Some(patience))?;
     Ok(socket)
 }
+
+/// The process that started this one.
+pub fn parent_process() -> Option<u32> {
+    let (mut system, pid) = (System::new().ok()?, Pid::from_u32(std::process::id()));
+    system.refresh_processes_specifics(ProcessesToUpdate::Some(&[pid]), true, ProcessRefreshKind::nothing());
+    system.process(pid)?.parent().map(Pid::as_u32)
+}
+
+/// Replaces a file of the user's, whole or not at all. It keeps its mode, and a link to it stays a link.
+pub fn rewrite(path: &Path, bytes: &[u8]) -> Result<()> {
+    let Ok(target) = path.canonicalize() else { return replace(path, bytes) };
+    let rewrite = || {
+        // A rename would get round a file that was made read-only on purpose.
+        let mode = OpenOptions::new().append(true).open(&target)?.metadata()?.permissions();
+        let file = staged(&target, bytes)?;
+        file.as_file().set_permissions(mode)?;
+        Ok::<_, io::Error>(file.persist(&target).map(drop)?)
+    };
+    rewrite().context(|| cannot_write(path))
+}
+
+/// Makes `path` run `program`, in one step: by a link, or by a copy where links need privileges.
+pub fn link_program(program: &Path, path: &Path) -> Result<()> {
+    #[cfg(unix)]
+    let make = |staged: &Path| std::os::unix::fs::symlink(program, staged);
+    #[cfg(not(unix))]
+    let make = |staged: &Path| fs::copy(program, staged).map(drop);
+    let folder = path.parent().unwrap_or(Path::new("."));
+    let link = create_private_folder(folder).and_then(|()| tempfile::Builder::new().make_in(folder, make));
+    link.and_then(|link| Ok(link.persist(path)?)).context(|| cannot_write(path))
+}
+
+/// Runs a command in place of this process, so that signals and the exit code are its own. It returns only a failure.
+pub fn become_command(command: &mut std::process::Command) -> io::Error {
+    #[cfg(unix)]
+    return std::os::unix::process::CommandExt::exec(command);
+    #[cfg(not(unix))]
+    return command.status().map_or_else(|error| error, |status| std::process::exit(status.code().unwrap_or(1)));
+}
+
+/// Starts a command that the terminal neither hears from nor interrupts.
+pub fn start_in_background(command: &mut std::process::Command) -> io::Result<()> {
+    #[cfg(unix)]
+    std::os::unix::process::CommandExt::process_group(command, 0);
+    let null = std::process::Stdio::null;
+    command.stdin(null()).stdout(null()).stderr(null()).spawn().map(drop)
+}

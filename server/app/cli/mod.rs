@@ -9,6 +9,7 @@ mod open;
 mod output;
 mod reference;
 mod sessions;
+mod setup;
 
 use std::process::ExitCode;
 
@@ -78,6 +79,12 @@ enum Command {
         /// The item's id
         id: keepsake_core::ItemId,
     },
+    /// Connect an agent or Neovim to keepsake, after showing what changes
+    Setup(setup::Setup),
+    /// Run an agent connected to keepsake, with nothing installed
+    Wrap(setup::Wrap),
+    /// Run the MCP server on standard input and output
+    Mcp,
     /// Try keepsake on an invented session
     Demo,
     /// Print shell completions
@@ -120,6 +127,9 @@ impl Command {
             Self::History => archive::history(context),
             Self::Show { number } => archive::show(context, number),
             Self::Recall { id } => archive::recall(context, id),
+            Self::Setup(command) => command.run(context),
+            Self::Wrap(command) => command.run(context),
+            Self::Mcp => crate::mcp::serve(context.engine.clone(), context.session.clone()),
             Self::Demo => demo::run(context),
             Self::Completions(command) => command.run(),
             Self::Reference { page } => page.print(),

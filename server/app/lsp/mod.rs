@@ -32,6 +32,7 @@ const GRACE: Duration = Duration::from_secs(2);
 
 /// Serves one client over stdio, until it leaves.
 pub fn serve(engine: Engine) -> Result<()> {
+    engine.refresh_launcher().unwrap_or_else(|error| tracing::warn!("{error}"));
     let runtime = tokio::runtime::Builder::new_multi_thread().worker_threads(1).enable_all().build();
     let runtime = runtime.context(|| "Cannot start the language server")?;
     runtime.block_on(async {

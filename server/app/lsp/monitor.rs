@@ -109,6 +109,9 @@ impl Monitor {
         {
             server.editor.notify::<CompactionChanged>(compaction_event(server, &seen, compaction));
         }
+        if told.is_none_or(|(old, _)| old.state == State::Ended) {
+            super::commands::setup::offer(server, &seen);
+        }
         server.repaint();
         self.told.insert(seen.key.clone(), (seen, event));
     }

@@ -80,7 +80,7 @@ impl Engine {
     }
 
     /// The pins that the window lacks, or all of them, in about `room` bytes. One that does not fit is named.
-    fn pins_text(&self, snapshot: &Snapshot, with_present: bool, room: usize) -> Result<Option<String>> {
+    pub(crate) fn pins_text(&self, snapshot: &Snapshot, with_present: bool, room: usize) -> Result<Option<String>> {
         snapshot.require_store()?;
         let mut pins = self.waiting_pins(snapshot)?;
         let present = snapshot.session.items.iter().zip(&snapshot.treatments);

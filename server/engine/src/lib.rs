@@ -11,8 +11,10 @@ mod recall;
 pub mod secrets;
 mod select;
 pub mod sessions;
+pub mod setup;
 mod snapshot;
 mod store;
+pub mod tools;
 pub mod watch;
 
 use std::path::{Path, PathBuf};

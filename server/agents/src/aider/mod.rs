@@ -8,6 +8,7 @@ mod find;
 mod launch;
 mod log;
 mod read;
+mod setup;
 #[cfg(test)]
 mod tests;
 mod write;
@@ -16,6 +17,7 @@ use std::path::{Path, PathBuf};
 
 use keepsake_core::{Capabilities, Item, State};
 
+use crate::setup::{Kit, Wrapping};
 use crate::{Agent, Draft, Environment, Location, Program, Reader, Result, Scope, Successor};
 
 const NAME: &str = "aider";
@@ -57,6 +59,10 @@ impl Agent for Aider {
 
     fn capabilities(&self) -> Capabilities {
         Capabilities { tools: false, images: false }
+    }
+
+    fn wrapping(&self, kit: &Kit<'_>) -> Result<Wrapping> {
+        Ok(setup::wrapping(kit))
     }
 
     fn draft(&self, _environment: &Environment, successor: &Successor<'_>) -> Result<Draft> {

@@ -8,6 +8,7 @@ mod limits;
 mod reader;
 mod record;
 mod registry;
+mod setup;
 mod store;
 #[cfg(test)]
 mod tests;
@@ -19,6 +20,7 @@ use std::path::{Path, PathBuf};
 
 use keepsake_core::{Item, Session, State};
 
+use crate::setup::{Kit, Setup, ToolCall, Wrapping};
 use crate::{Agent, Draft, Environment, Location, Program, Reader, Result, Scope, Successor, platform};
 
 const NAME: &str = "claude-code";
@@ -60,6 +62,18 @@ impl Agent for ClaudeCode {
 
     fn compacts_at(&self, environment: &Environment, session: &Session, window: u64) -> Option<u64> {
         limits::compacts_at(environment, session, window)
+    }
+
+    fn setup(&self) -> Option<&'static dyn Setup> {
+        Some(&Self)
+    }
+
+    fn wrapping(&self, kit: &Kit<'_>) -> Result<Wrapping> {
+        Ok(setup::wrapping(kit))
+    }
+
+    fn caller(&self, environment: &Environment, call: &ToolCall<'_>) -> Option<String> {
+        setup::caller(environment, call)
     }
 
     fn draft(&self, environment: &Environment, successor: &Successor<'_>) -> Result<Draft> {

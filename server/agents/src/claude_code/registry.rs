@@ -44,3 +44,10 @@ pub fn states(environment: &Environment, sessions: &[(&Location, bool)]) -> Vec<
     };
     sessions.iter().map(state).collect()
 }
+
+/// The session that a process is in now.
+pub fn session_of(environment: &Environment, pid: u32) -> Option<String> {
+    let file = store::config_folder(environment).join(format!("sessions/{pid}.json"));
+    let process: Registration = serde_json::from_slice(&std::fs::read(file).ok()?).ok()?;
+    process.is_running().then_some(process.session_id)
+}

@@ -4,10 +4,12 @@ mod catalog;
 mod daemon;
 mod effects;
 mod history;
+mod hooks;
 mod items;
 mod live;
 mod reader;
 mod records;
+mod setup;
 mod store;
 #[cfg(test)]
 mod tests;
@@ -20,6 +22,7 @@ use std::path::{Path, PathBuf};
 use keepsake_core::{Item, Session, State, WindowSource};
 
 use self::store::Store;
+use crate::setup::{Kit, Setup, ToolCall, Wrapping};
 use crate::{Agent, Draft, Environment, LiveRoute, Location, Program, Reader, Result, Scope, Successor};
 
 const NAME: &str = "codex";
@@ -80,6 +83,22 @@ impl Agent for Codex {
                 .number_setting("model_auto_compact_token_limit")
                 .map_or(limit, |lower| lower.min(limit)),
         )
+    }
+
+    fn hooks(&self) -> Option<&'static dyn crate::hooks::Hooks> {
+        Some(&Self)
+    }
+
+    fn setup(&self) -> Option<&'static dyn Setup> {
+        Some(&Self)
+    }
+
+    fn wrapping(&self, kit: &Kit<'_>) -> Result<Wrapping> {
+        Ok(setup::wrapping(kit))
+    }
+
+    fn caller(&self, _environment: &Environment, call: &ToolCall<'_>) -> Option<String> {
+        call.meta["threadId"].as_str().map(str::to_owned)
     }
 
     fn draft(&self, environment: &Environment, successor: &Successor<'_>) -> Result<Draft> {

@@ -3,11 +3,13 @@
 mod config;
 mod database;
 mod export;
+mod hooks;
 mod ids;
 mod import;
 mod live;
 mod reader;
 mod record;
+mod setup;
 mod state;
 #[cfg(test)]
 mod tests;
@@ -27,6 +29,7 @@ use self::import::Importer;
 use self::reader::{DatabaseReader, ExportReader};
 use self::state::SessionState;
 use self::writer::Writer;
+use crate::setup::{Kit, Setup, ToolCall, Wrapping};
 use crate::{Agent, Draft, Environment, LiveRoute, Location, Program, Reader, Result, Scope, Successor, platform};
 
 const NAME: &str = "opencode";
@@ -118,6 +121,22 @@ impl Agent for Opencode {
     }
 
     /// The draft's path is the database where `opencode import` can put it there, and an export file otherwise.
+    fn hooks(&self) -> Option<&'static dyn crate::hooks::Hooks> {
+        Some(&Self)
+    }
+
+    fn setup(&self) -> Option<&'static dyn Setup> {
+        Some(&Self)
+    }
+
+    fn wrapping(&self, kit: &Kit<'_>) -> Result<Wrapping> {
+        setup::wrapping(kit)
+    }
+
+    fn caller(&self, _environment: &Environment, call: &ToolCall<'_>) -> Option<String> {
+        setup::caller(call)
+    }
+
     fn draft(&self, environment: &Environment, successor: &Successor<'_>) -> Result<Draft> {
         let writer = Writer::new_session(environment, successor);
         let id = writer.session().to_owned();

@@ -5,6 +5,7 @@ mod compaction;
 mod marks;
 mod navigation;
 mod questions;
+pub mod setup;
 
 pub use call::{Call, Reply, Stop};
 pub use marks::{POLICIES, TAGS};
@@ -44,6 +45,7 @@ const COMMANDS: &[Row] = &[
     ("reveal", "Go to an item…", Palette, navigation::reveal),
     ("recall", "Show full text", Palette, navigation::recall),
     ("demo", "Open the demo session", Palette, navigation::demo),
+    ("setup", "Set up an agent…", Palette, setup::set_up),
     ("pin", "Pin", Palette, marks::pin),
     ("unpin", "Unpin", Palette, marks::unpin),
     ("tag", "Tag…", Palette, marks::tag),

@@ -1,0 +1,103 @@
+//! `setup` and `wrap`.
+
+use std::ffi::OsString;
+use std::path::PathBuf;
+use std::process::Command;
+
+use clap::Args;
+use keepsake_engine::setup::{self, SetupPlan};
+use keepsake_engine::{Context as _, Error, Result, platform};
+
+use super::Context;
+use super::output::{self, BOLD, DIM, GREEN, PLAIN, RED, paint};
+use crate::bundle;
+
+#[derive(Args)]
+pub struct Setup {
+    /// claude-code, codex, opencode or neovim
+    agent: String,
+    /// Do not ask first
+    #[arg(short, long)]
+    yes: bool,
+    /// Undo the setup
+    #[arg(long)]
+    remove: bool,
+}
+
+impl Setup {
+    pub fn run(self, context: &Context) -> Result<()> {
+        let plan = context.engine.plan_setup(setup::target(&self.agent)?, &bundle::of(&self.agent), self.remove)?;
+        if !context.json && !plan.changes.is_empty() {
+            output::write(&draw(&plan))?;
+        }
+        if !self.yes && !plan.changes.is_empty() {
+            if !context.can_ask() {
+                context.print(&plan, |_| String::new())?;
+                return Err(Error::usage("Nothing was changed, because there is no terminal to ask in")
+                    .hint("Add --yes to make these changes."));
+            }
+            if !inquire::Confirm::new("Make these changes?").with_default(false).prompt().unwrap_or(false) {
+                return Err(Error::new("Nothing was changed"));
+            }
+        }
+        context.engine.apply_setup(&plan)?;
+        context.print(&plan, |plan| {
+            let SetupPlan { target, label, next_step, .. } = plan;
+            match (plan.is_removal, plan.changes.is_empty()) {
+                (false, true) => format!("{label} is set up already.\n"),
+                (true, true) => format!("{label} is not set up.\n"),
+                (false, false) => {
+                    format!("{label} is set up. {next_step}\nTo undo it: keepsake setup {target} --remove\n")
+                }
+                (true, false) => {
+                    format!("keepsake is removed from {label}. Your pins and archives stay. {next_step}\n")
+                }
+            }
+        })
+    }
+}
+
+fn draw(plan: &SetupPlan) -> String {
+    let title = if plan.is_removal { "Remove keepsake from" } else { "Set up" };
+    let mut lines = vec![paint(BOLD, format!("{title} {}", plan.label))];
+    lines.extend(plan.effects.iter().map(|effect| format!("  - {effect}")));
+    lines.push(String::new());
+    for change in &plan.changes {
+        lines.push(format!("{} {}", paint(DIM, change.action), paint(PLAIN, change.path.display())));
+        let draw = |line: &String| format!("  {}", paint(if line.starts_with('+') { GREEN } else { RED }, line));
+        lines.extend(change.lines.iter().map(draw));
+    }
+    lines.join("\n") + "\n\n"
+}
+
+#[derive(Args)]
+pub struct Wrap {
+    /// The agent's program and its arguments
+    #[arg(required = true, trailing_var_arg = true, allow_hyphen_values = true, value_name = "AGENT")]
+    words: Vec<OsString>,
+    /// Run nothing, but keep this file current while the process `--beside` runs
+    #[arg(long, hide = true, requires = "beside")]
+    pins_file: Option<PathBuf>,
+    #[arg(long, hide = true)]
+    beside: Option<u32>,
+}
+
+impl Wrap {
+    pub fn run(self, context: &Context) -> Result<()> {
+        let (engine, words) = (&context.engine, self.words.split_first().expect("clap requires one"));
+        let agent = engine.agent_of_program(words.0)?;
+        if let Some((file, pid)) = self.pins_file.zip(self.beside) {
+            return engine.keep_pins_current(agent, pid, &file);
+        }
+        let (mut command, pins_file) = engine.wrap(agent, &bundle::of(agent.name()), words)?;
+        if let Some(file) = pins_file {
+            let start = |program| {
+                let mut keeper = Command::new(program);
+                keeper.args(["wrap", "--beside", &std::process::id().to_string(), "--pins-file"]).arg(file);
+                platform::start_in_background(keeper.arg("--").arg(words.0))
+            };
+            std::env::current_exe().and_then(start).context(|| "Cannot start to follow the pins")?;
+        }
+        Err(platform::become_command(&mut command)).context(|| format!("Cannot run {}", words.0.display()))
+    }
+}

@@ -1,0 +1,147 @@
+//! `keepsake mcp`: the model's tools, on standard input and output. Only this module knows the MCP library.
+
+use keepsake_core::{ItemId, text};
+use keepsake_engine::tools::ToolCall;
+use keepsake_engine::{Context, Engine, Error, Result, Snapshot};
+use rmcp::model::{
+    CallToolRequestParams, CallToolResponse, CallToolResult, ContentBlock, Implementation, ListToolsResult,
+    PaginatedRequestParams, ServerCapabilities, ServerConfig, Tool, ToolAnnotations,
+};
+use rmcp::service::RequestContext;
+use rmcp::{ErrorData, RoleServer, ServerHandler, ServiceExt};
+use serde::de::DeserializeOwned;
+use serde_json::{Value, json};
+
+/// A parameter's name, JSON type and description. A tool's first is required.
+type Parameter = (&'static str, &'static str, &'static str);
+
+struct Definition {
+    name: &'static str,
+    description: &'static str,
+    parameters: &'static [Parameter],
+    is_read_only: bool,
+    run: fn(&Engine, &Snapshot, &Value) -> Result<String>,
+}
+
+const ID: Parameter = ("id", "string", "The item's id, from a keepsake notice, the digest or a search.");
+const OFFSET: Parameter = ("offset", "integer", "Where to go on, as the previous page says.");
+
+const TOOLS: &[Definition] = &[
+    Definition {
+        name: "recall",
+        description: "Get the original text of an item that was removed from this conversation. Use it wherever a \
+                      notice says `keepsake recall ID`. Long text comes in pages.",
+        parameters: &[ID, OFFSET],
+        is_read_only: true,
+        run: recall,
+    },
+    Definition {
+        name: "status",
+        description: "See how full this conversation's context window is.",
+        parameters: &[],
+        is_read_only: true,
+        run: status,
+    },
+    Definition {
+        name: "pin",
+        description: "Keep an item word for word through every compaction. It takes up room for good, so pin little.",
+        parameters: &[ID],
+        is_read_only: false,
+        run: pin,
+    },
+];
+
+fn argument<T: DeserializeOwned>(arguments: &Value, name: &str) -> Result<T> {
+    serde_json::from_value(arguments[name].clone()).context(|| format!("The argument `{name}` is wrong"))
+}
+
+fn offset(arguments: &Value) -> Result<usize> {
+    argument::<Option<usize>>(arguments, "offset").map(Option::unwrap_or_default)
+}
+
+fn recall(engine: &Engine, caller: &Snapshot, arguments: &Value) -> Result<String> {
+    engine.recall_page(caller, argument(arguments, "id")?, offset(arguments)?)
+}
+
+fn status(_engine: &Engine, caller: &Snapshot, _arguments: &Value) -> Result<String> {
+    let Snapshot { location, state, occupancy, .. } = caller;
+    Ok(json!({"id": location.id, "agent": location.agent, "state": state, "occupancy": occupancy}).to_string())
+}
+
+fn pin(engine: &Engine, caller: &Snapshot, arguments: &Value) -> Result<String> {
+    let id: ItemId = argument(arguments, "id")?;
+    engine.pin_for_model(caller, id).map(|()| format!("Pinned {id}."))
+}
+
+impl Definition {
+    fn tool(&self) -> Tool {
+        let property = |(name, kind, description): &Parameter| {
+            ((*name).to_owned(), json!({"type": kind, "description": description}))
+        };
+        let properties: Value = self.parameters.iter().map(property).collect();
+        let required: Vec<_> = self.parameters.iter().take(1).map(|(name, ..)| name).collect();
+        let schema = rmcp::model::object(json!({"type": "object", "properties": properties, "required": required}));
+        let hints = ToolAnnotations::new().read_only(self.is_read_only).destructive(false).open_world(false);
+        Tool::new(self.name, self.description, schema).with_annotations(hints)
+    }
+}
+
+#[derive(Clone)]
+struct Server {
+    engine: Engine,
+    session: Option<String>,
+}
+
+impl ServerHandler for Server {
+    fn get_info(&self) -> ServerConfig {
+        ServerConfig::new(ServerCapabilities::builder().enable_tools().build())
+            .with_server_info(Implementation::new("keepsake", env!("CARGO_PKG_VERSION")))
+    }
+
+    async fn list_tools(
+        &self,
+        _page: Option<PaginatedRequestParams>,
+        _context: RequestContext<RoleServer>,
+    ) -> Result<ListToolsResult, ErrorData> {
+        Ok(ListToolsResult::with_all_items(TOOLS.iter().map(Definition::tool).collect()))
+    }
+
+    async fn call_tool(
+        &self,
+        request: CallToolRequestParams,
+        context: RequestContext<RoleServer>,
+    ) -> Result<CallToolResponse, ErrorData> {
+        let tool = TOOLS.iter().find(|tool| tool.name == request.name);
+        let tool = tool.ok_or_else(|| ErrorData::invalid_params(format!("There is no tool {}", request.name), None))?;
+        let client = context.client_info().map(|client| client.name).unwrap_or_default();
+        let (Self { engine, session }, meta, arguments) = (self.clone(), json!(context.meta), json!(request.arguments));
+        let answer = tokio::task::spawn_blocking(move || {
+            let call = ToolCall { client: &client, meta: &meta, arguments: &arguments };
+            (tool.run)(&engine, &engine.caller(&call, session.as_deref())?, &arguments)
+        });
+        Ok(match answer.await.unwrap_or_else(|_| Err(Error::new("keepsake failed"))) {
+            Ok(text) => CallToolResult::success(vec![ContentBlock::text(text)]),
+            // A hint is about the command line.
+            Err(error) => CallToolResult::error(vec![ContentBlock::text(text::one_line(&error.message, 500))]),
+        }
+        .into())
+    }
+}
+
+/// `session` is the one to serve where the agent does not say which is calling.
+pub fn serve(engine: Engine, session: Option<String>) -> Result<()> {
+    let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build();
+    let runtime = runtime.context(|| "Cannot start the MCP server")?;
+    let served = runtime.block_on(async {
+        match (Server { engine, session }).serve(rmcp::transport::stdio()).await {
+            // A client may only look, and leave.
+            Err(rmcp::service::ServerInitializeError::ConnectionClosed(_)) => Ok(()),
+            running => {
+                running.context(|| "The MCP handshake failed")?.waiting().await.map(drop).context(|| "MCP failed")
+            }
+        }
+    });
+    // A read of standard input cannot be cancelled.
+    runtime.shutdown_background();
+    served
+}
