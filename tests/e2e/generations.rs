@@ -90,7 +90,7 @@ fn check(generations: &[Vec<(Step, Option<Policy>)>], budget: Option<u64>) {
         {
             assert!(originals.insert(item.id, (item.clone(), *policy)).is_none(), "an id came twice");
             policy.iter().for_each(|policy| {
-                drop(engine.mark(&snapshot, &[item.id], &Change::Rule(Rule::with_policy(*policy))).unwrap())
+                drop(engine.mark(&snapshot, &[item.id], &Change::Rule(Rule::with_policy(*policy))).unwrap());
             });
         }
 

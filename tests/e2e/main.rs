@@ -9,4 +9,7 @@ mod lsp;
 mod lsp_client;
 mod lsp_plain;
 mod mcp;
+mod packs;
+mod restore;
+mod search;
 mod setup;

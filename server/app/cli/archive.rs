@@ -1,16 +1,26 @@
-//! `history`, `show` and `recall`.
+//! `history`, `show`, `recall`, `restore`, `undo`, `gc` and `forget`.
 
 use std::io::IsTerminal;
 
+use clap::Args;
 use keepsake_core::ItemId;
-use keepsake_engine::Result;
+use keepsake_core::text::{counted, short_count};
+use keepsake_engine::compact::Wish;
 use keepsake_engine::history::{Compaction, Phase};
+use keepsake_engine::restore::Comeback;
+use keepsake_engine::retention::Archive;
+use keepsake_engine::{Error, Result, Snapshot};
 
 use super::Context;
 use super::output::{self, BOLD, CYAN, DIM, PLAIN, RED, name_of, paint, table};
 
 pub fn history(context: &Context) -> Result<()> {
-    let mut history = context.engine.history(&context.snapshot()?)?;
+    let snapshot = context.snapshot()?;
+    let mut history = context.engine.history(&snapshot)?;
+    let others = match context.engine.other_archives(&snapshot)? {
+        0 => String::new(),
+        count => paint(DIM, format!("Other sessions have {}.", counted(count as usize, "archive"))) + "\n",
+    };
     history.iter_mut().for_each(|compaction| compaction.summary = None);
     context.print(&history, |history| {
         let row = |compaction: &Compaction| {
@@ -25,8 +35,10 @@ pub fn history(context: &Context) -> Result<()> {
             ]
         };
         match history.is_empty() {
-            true => "This session has not been compacted.\n".to_owned(),
-            false => table([">#", "WHEN", "BY", "TRIGGER", "PHASE", ">TOOK", "RESULT"], history.iter().map(row)),
+            true => "This session has not been compacted.\n".to_owned() + &others,
+            false => {
+                table([">#", "WHEN", "BY", "TRIGGER", "PHASE", ">TOOK", "RESULT"], history.iter().map(row)) + &others
+            }
         }
     })
 }
@@ -80,4 +92,81 @@ pub fn recall(context: &Context, id: ItemId) -> Result<()> {
     } else {
         text.into_owned()
     })
+}
+
+/// How `restore` and `undo` hand over.
+#[derive(Args)]
+pub struct Return {
+    /// If not all of it fits, bring back the newest items that do
+    #[arg(long)]
+    partial: bool,
+    /// Write a new session, even if the running one could be changed
+    #[arg(long)]
+    new_session: bool,
+}
+
+impl Return {
+    pub fn restore(&self, context: &Context, items: &[String]) -> Result<()> {
+        let snapshot = context.snapshot_to_change()?;
+        self.run(context, &snapshot, &context.engine.restoring(&snapshot, &items.join(","))?)
+    }
+
+    pub fn undo(&self, context: &Context, number: Option<usize>) -> Result<()> {
+        let snapshot = context.snapshot_to_change()?;
+        self.run(context, &snapshot, &context.engine.undoing(&snapshot, number)?)
+    }
+
+    fn run(&self, context: &Context, snapshot: &Snapshot, comeback: &Comeback) -> Result<()> {
+        let shortfall = comeback.shortfall();
+        let is_partial =
+            self.partial || shortfall.as_ref().is_some_and(|it| context.agrees(&format!("{it}. Take those?")));
+        let done = format!("Brought back {}{}", if shortfall.is_some() { "part of " } else { "" }, comeback.what);
+        bring(context, snapshot, comeback.wish(is_partial)?, self.new_session, &done)
+    }
+}
+
+/// Hands over a history that gains something, and says how that ended.
+pub fn bring(context: &Context, snapshot: &Snapshot, wish: Wish, new_session: bool, done: &str) -> Result<()> {
+    context.print(&context.engine.compact(&snapshot.location, &Wish { new_session, ..wish })?, |outcome| {
+        outcome.warnings.iter().for_each(output::warn);
+        let [before, after] = [outcome.before.tokens, outcome.after.tokens].map(short_count);
+        let heading = match outcome.phase.filter(|_| !outcome.applied) {
+            Some(phase) => format!("The hand-over is {}", phase.label()),
+            None => done.to_owned(),
+        };
+        let path = outcome.session.as_ref().map(|session| session.path.display().to_string());
+        let next = outcome.resume_command.clone().or(path).filter(|_| outcome.phase == Some(Phase::AwaitingResume));
+        let next =
+            next.map(|next| format!("The old session is unchanged. To go on in the new one: {}\n", paint(CYAN, next)));
+        format!("{}\n{}", paint(BOLD, format!("{heading}: {before} → ~{after} tokens")), next.unwrap_or_default())
+    })
+}
+
+pub fn gc(context: &Context, is_dry: bool) -> Result<()> {
+    context.print(&context.engine.sweep(is_dry)?, |archives| {
+        let deleted = if is_dry { "would be deleted" } else { "deleted" };
+        let row = |archive: &Archive| {
+            [
+                (CYAN, archive.sessions.last().cloned().unwrap_or_default()),
+                (PLAIN, archive.items.to_string()),
+                (PLAIN, archive.size()),
+                if archive.delete { (RED, deleted.to_owned()) } else { (PLAIN, "kept".to_owned()) },
+                (PLAIN, archive.reason.clone()),
+                (DIM, archive.project.clone().unwrap_or_default()),
+            ]
+        };
+        match archives.is_empty() {
+            true => "Nothing is archived.\n".to_owned(),
+            false => table(["SESSION", ">ITEMS", ">SIZE", "FATE", "WHY", "FOLDER"], archives.iter().map(row)),
+        }
+    })
+}
+
+pub fn forget(context: &Context, name: &str, is_agreed: bool) -> Result<()> {
+    let found = context.engine.forgettable(name)?;
+    if !is_agreed && context.can_ask() && !context.agrees(&format!("Erase {}?", found.describe())) {
+        return Err(Error::new("Nothing was erased"));
+    }
+    context.engine.forget(&found)?;
+    context.print(&found, |found| format!("Erased {}. The agent's own files are unchanged.\n", found.describe()))
 }

@@ -66,6 +66,9 @@ impl Compact {
         };
         preview.wish.new_session |= self.new_session;
         let digest = preview.plan.digest().text.clone();
+        if self.apply {
+            engine.sweep_if_due();
+        }
         let outcome = match self.apply {
             true => engine.apply(&location, preview)?,
             false => engine.keep_preview(&preview).map(|()| preview.outcome())?,

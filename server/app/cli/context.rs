@@ -47,6 +47,11 @@ impl Context {
         !self.json && std::io::stdin().is_terminal() && std::io::stderr().is_terminal()
     }
 
+    /// Whether a person is there, and says yes.
+    pub fn agrees(&self, question: &str) -> bool {
+        self.can_ask() && inquire::Confirm::new(question).with_default(false).prompt().unwrap_or(false)
+    }
+
     /// Prints `value` as JSON, or else what `draw` makes of it.
     pub fn print<T: Serialize>(&self, value: &T, draw: impl FnOnce(&T) -> String) -> Result<()> {
         match self.json {

@@ -7,7 +7,9 @@ mod demo;
 mod marks;
 mod open;
 mod output;
+mod packs;
 mod reference;
+mod search;
 mod sessions;
 mod setup;
 
@@ -85,6 +87,45 @@ enum Command {
     Wrap(setup::Wrap),
     /// Run the MCP server on standard input and output
     Mcp,
+    /// Find items in the context and the archive
+    Search(search::Search),
+    /// Put removed items back into the context
+    Restore {
+        /// Ids, the indexes of stubs, and ranges of either
+        #[arg(required = true)]
+        items: Vec<String>,
+        #[command(flatten)]
+        how: archive::Return,
+    },
+    /// Bring back the history from before a compaction, and keep the work done since
+    Undo {
+        /// Its number in `history` [default: the newest that is not undone]
+        number: Option<usize>,
+        #[command(flatten)]
+        how: archive::Return,
+    },
+    /// Save what a session knows, for any chat of any agent
+    #[command(subcommand)]
+    Pack(packs::Packs),
+    /// Start a chat from a pack, in this folder
+    New(packs::New),
+    /// Copy items into a pack or a new chat
+    Carry(packs::Carry),
+    /// List the archives with their sizes, and delete those that are due
+    Gc {
+        /// Delete nothing
+        #[arg(long)]
+        dry_run: bool,
+    },
+    /// Erase all that keepsake holds of a session, with the packs saved from it
+    Forget {
+        /// Its id, the start of it, or its file
+        #[arg(value_name = "SESSION")]
+        name: String,
+        /// Do not ask
+        #[arg(short, long)]
+        yes: bool,
+    },
     /// Try keepsake on an invented session
     Demo,
     /// Print shell completions
@@ -130,6 +171,14 @@ impl Command {
             Self::Setup(command) => command.run(context),
             Self::Wrap(command) => command.run(context),
             Self::Mcp => crate::mcp::serve(context.engine.clone(), context.session.clone()),
+            Self::Search(command) => command.run(context),
+            Self::Restore { items, how } => how.restore(context, &items),
+            Self::Undo { number, how } => how.undo(context, number),
+            Self::Pack(command) => command.run(context),
+            Self::New(command) => command.run(context),
+            Self::Carry(command) => command.run(context),
+            Self::Gc { dry_run } => archive::gc(context, dry_run),
+            Self::Forget { name, yes } => archive::forget(context, &name, yes),
             Self::Demo => demo::run(context),
             Self::Completions(command) => command.run(),
             Self::Reference { page } => page.print(),

@@ -20,6 +20,8 @@ const VERBS: &[(&str, &str, Takes)] = &[
     ("drop", "remove ITEMS at the next compaction (default: last)", Takes::Words(&["last"])),
     ("note", "pin TEXT", Takes::Text),
     ("history", "this session's compactions", Takes::Words(&[])),
+    ("pack", "save NAME, list, show NAME or load NAME", Takes::Words(&["list"])),
+    ("carry", "copy --only ITEMS into a pack (--name NAME) or a chat (--new, --agent A)", Takes::Words(&["--help"])),
     ("show", "the summary of compaction N", Takes::Words(&[])),
 ];
 

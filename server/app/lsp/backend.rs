@@ -186,6 +186,7 @@ impl LanguageServer for Backend {
                 "inlayHintProvider": true,
                 "foldingRangeProvider": true,
                 "documentSymbolProvider": true,
+                "workspaceSymbolProvider": true,
                 "documentLinkProvider": {},
                 "executeCommandProvider": { "commands": commands::names() },
                 "workspace": { "workspaceFolders": { "supported": true, "changeNotifications": true } },
@@ -199,6 +200,8 @@ impl LanguageServer for Backend {
         if let Some(watcher) = lock(&self.watcher).take() {
             let server = self.server().clone();
             std::thread::spawn(move || monitor::run(server, watcher));
+            let engine = self.engine.clone();
+            std::thread::spawn(move || engine.sweep_if_due());
         }
     }
 
@@ -278,6 +281,11 @@ impl LanguageServer for Backend {
     async fn document_symbol(&self, params: DocumentSymbolParams) -> Result<Option<DocumentSymbolResponse>> {
         let symbols = self.on_scene(&params.text_document, |scene| Some(outline::symbols(scene))).await?;
         Ok(symbols.map(DocumentSymbolResponse::DocumentSymbolList))
+    }
+
+    async fn symbol(&self, params: WorkspaceSymbolParams) -> Result<Option<WorkspaceSymbolResponse>> {
+        let symbols = self.work(move |server| commands::symbols(server, &params.query)).await?;
+        serde_json::from_value(symbols.into()).map_err(crashed)
     }
 
     async fn document_link(&self, params: DocumentLinkParams) -> Result<Option<Vec<DocumentLink>>> {

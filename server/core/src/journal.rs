@@ -22,7 +22,7 @@ pub struct Entry {
     kind: Kind,
     likeness: u32,
     age: u32,
-    abridged: bool,
+    pub abridged: bool,
 }
 
 /// Equal for an item and an agent's copy of it, whatever the agent did to white space.

@@ -216,7 +216,7 @@ fn purge(db: &Db, lineage: i64, snapshot: &Snapshot, items: &[Item]) -> Sql<()> 
     let attachments = prompts_with_attachments.flatten().filter(|item| item.attached);
     let mut originals = Vec::new();
     for item in items.iter().chain(attachments) {
-        originals.push(archive::get(db, lineage, item.id)?.unwrap_or_else(|| item.clone()));
+        originals.push(archive::get(db, lineage, item.id)?.map_or_else(|| item.clone(), |(_, original)| original));
         archive::delete(db, item.id)?;
     }
     scratch::clear(db)?;
@@ -228,7 +228,9 @@ pub(crate) fn purge_copies(db: &Db, lineage: i64, redactor: &Redactor, gone: &[I
     for (holder, item) in archive::filter(db, lineage, |item| redactor.item(item))? {
         archive::put(db, holder, &item)?;
     }
-    for compaction in compactions::of(db, lineage, u32::MAX)? {
+    crate::packs::purge(db, lineage, redactor, gone)?;
+    let takers = crate::store::packs::with_borrowers(db, lineage)?.into_iter();
+    for compaction in takers.map(|taker| compactions::of(db, taker, u32::MAX)).collect::<Sql<Vec<_>>>()?.concat() {
         let (Some(id), Some(digest)) = (compaction.id, compaction.summary) else { continue };
         let mut checkpoint = Checkpoint::parse(&digest);
         gone.iter().for_each(|item| checkpoint.forget(item));

@@ -6,7 +6,7 @@ use crate::store::{archive, compactions};
 use crate::{Engine, Error, Result, Snapshot};
 
 /// How many of the agent's earlier windows are searched for an item that we never archived.
-const EARLIER_WINDOWS: usize = 20;
+pub(crate) const EARLIER_WINDOWS: usize = 20;
 
 pub fn unknown(id: ItemId) -> Error {
     Error::new(format!("There is no item {id} in this session or its archive"))
@@ -16,30 +16,28 @@ pub fn unknown(id: ItemId) -> Error {
 impl Engine {
     /// The item in full, from this session's lineage alone: the archive, the window, or an earlier window.
     pub fn recall(&self, snapshot: &Snapshot, id: ItemId) -> Result<Item> {
-        let live = |window: &Snapshot| {
-            let index = window.session.index_of(id)?;
-            let mut item = window.session.items[index].clone();
-            window.redactor(&[]).item(&mut item);
-            Some(if window.treatments[index].policy == Policy::DropAlways { Err(forbidden(id)) } else { Ok(item) })
-        };
+        self.recall_each(snapshot, &[id])?.remove(0)
+    }
+
+    /// Each item, or why it cannot be had. An earlier window is read once for all of them.
+    pub(crate) fn recall_each(&self, snapshot: &Snapshot, ids: &[ItemId]) -> Result<Vec<Result<Item>>> {
         snapshot.require_store()?;
-        if snapshot.marks.get(&id).is_some_and(|mark| mark.rule.policy == Some(Policy::DropAlways)) {
-            return Err(forbidden(id));
-        }
-        match (live(snapshot), self.archived(snapshot, id)?) {
-            (Some(Ok(item)), _) if !item.abridged => return Ok(item),
-            (Some(Err(error)), _) => return Err(error),
-            (_, Some(item)) if snapshot.forbids(&item) => return Err(forbidden(id)),
-            (_, Some(item)) => return Ok(item),
-            _ => {}
+        let is_marked =
+            |id: &ItemId| snapshot.marks.get(id).is_some_and(|it| it.rule.policy == Some(Policy::DropAlways));
+        let mut all: Vec<Wanted> = ids.iter().map(|id| (*id, is_marked(id).then(|| Err(forbidden(*id))))).collect();
+        take_from(snapshot, &mut all);
+        for (id, found) in all.iter_mut().filter(|(_, found)| found.is_none()) {
+            let archived = self.archived(snapshot, *id)?;
+            *found = archived.map(|item| if snapshot.forbids(&item) { Err(forbidden(*id)) } else { Ok(item) });
         }
         for back in (1..=EARLIER_WINDOWS).filter(|_| snapshot.session.has_earlier) {
-            let Some(window) = self.earlier(&snapshot.location, back)? else { break };
-            if let Some(found) = live(&window).filter(|found| !found.as_ref().is_ok_and(|item| item.abridged)) {
-                return found;
+            if all.iter().all(|(_, found)| found.is_some()) {
+                break;
             }
+            let Some(window) = self.earlier(&snapshot.location, back)? else { break };
+            take_from(&window, &mut all);
         }
-        Err(unknown(id))
+        Ok(all.into_iter().map(|(id, found)| found.unwrap_or_else(|| Err(unknown(id)))).collect())
     }
 
     /// From any session's archive. It reads no transcript.
@@ -51,7 +49,11 @@ impl Engine {
     pub fn archived(&self, snapshot: &Snapshot, id: ItemId) -> Result<Option<Item>> {
         let Some(lineage) = snapshot.lineage else { return Ok(None) };
         self.store.read(|db| match archive::get(db, lineage, id)? {
-            Some(item) => Ok(Some(item)),
+            // It may go back into the context, so one that came with another agent's pack must not stay a call.
+            Some((holder, item)) => Ok(Some(match archive::agent_of(db, holder)? {
+                Some(agent) if agent != snapshot.agent.name() => crate::packs::foreign(item),
+                _ => item,
+            })),
             None => {
                 let compaction =
                     compactions::of(db, lineage, u32::MAX)?.into_iter().find(|compaction| compaction.id == Some(id));
@@ -60,6 +62,23 @@ impl Engine {
                     .map(|digest| Item { id, ..Item::new(Kind::Summary, &[], digest) }))
             }
         })
+    }
+}
+
+/// An id, and what has been found for it.
+type Wanted = (ItemId, Option<Result<Item>>);
+
+fn take_from(window: &Snapshot, all: &mut [Wanted]) {
+    let redactor = std::cell::LazyCell::new(|| window.redactor(&[]));
+    for (id, found) in all.iter_mut().filter(|(_, found)| found.is_none()) {
+        let Some(index) = window.session.index_of(*id) else { continue };
+        let mut item = window.session.items[index].clone();
+        if window.treatments[index].policy == Policy::DropAlways {
+            *found = Some(Err(forbidden(*id)));
+        } else if !item.abridged {
+            redactor.item(&mut item);
+            *found = Some(Ok(item));
+        }
     }
 }
 

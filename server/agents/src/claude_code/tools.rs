@@ -86,7 +86,7 @@ pub fn complete_effects(item: &mut Item) {
             .extend(word_after("agentId: ").map(|id| Effect::Delegate { session: store::sub_agent_session(id) })),
         ("AskUserQuestion", Outcome::Succeeded) => item.effects.push(Effect::UserReply),
         _ if item.text.starts_with(DECLINED.0) && item.text.contains(DECLINED.1) => {
-            item.effects.push(Effect::UserReply)
+            item.effects.push(Effect::UserReply);
         }
         _ => {}
     }

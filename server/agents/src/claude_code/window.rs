@@ -126,7 +126,7 @@ impl<'a> Assembly<'a> {
             Kind::Injected
                 if item.text.starts_with("[Request interrupted") || item.text.starts_with("<local-command-std") =>
             {
-                self.mid_turn = false
+                self.mid_turn = false;
             }
             _ => {}
         }

@@ -74,7 +74,7 @@ impl Chain {
         let mut fields = json!({"type": "user", "message": {"role": "user", "content": content}});
         match items[0].kind {
             Kind::Summary => {
-                (fields["isCompactSummary"], fields["isVisibleInTranscriptOnly"]) = (json!(true), json!(true))
+                (fields["isCompactSummary"], fields["isVisibleInTranscriptOnly"]) = (json!(true), json!(true));
             }
             Kind::Injected | Kind::Instructions => fields["isMeta"] = json!(true),
             _ => {}

@@ -136,11 +136,16 @@ impl Call {
         }
     }
 
+    /// The items under the cursor or in the selection.
+    pub fn selected(&self) -> Result<Option<Vec<ItemId>>> {
+        let range: Option<Range> = self.field("range")?;
+        Ok(self.at_cursor(|scene| range.map(|range| scene.items_in(range)))?.flatten())
+    }
+
     /// The items that the arguments name, or else the selected ones, or else those that the user picks.
     pub fn items(&self, title: &str, many: bool) -> Reply<(Arc<Seen>, Vec<ItemId>)> {
         let window = self.seen()?.window(self.back()?)?;
-        let range: Option<Range> = self.field("range")?;
-        let selected = self.at_cursor(|scene| range.map(|range| scene.items_in(range)))?.flatten();
+        let selected = self.selected()?;
         if let Some(ids) = self.named("items", &window)?.or(selected.filter(|ids| !ids.is_empty())) {
             return Ok((window, ids));
         }

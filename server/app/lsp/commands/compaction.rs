@@ -127,7 +127,8 @@ fn conclude(call: &Call, outcome: &Outcome) -> Reply {
         }
     }
     let [before, after] = [outcome.before.tokens, outcome.after.tokens].map(short_count);
-    let done = format!("Compacted from {}{before} to ~{after} tokens.", seen.occupancy.sign());
+    let verb = if outcome.after.tokens > outcome.before.tokens { "The context grew" } else { "Compacted" };
+    let done = format!("{verb} from {}{before} to ~{after} tokens.", seen.occupancy.sign());
     match outcome.resume_command.as_ref().filter(|_| !server.is_demo(&seen)) {
         None => call.say(&done),
         Some(line) if server.editor.kind == Kind::Plain => call.say(&format!("{done} Resume with `{line}`")),

@@ -1,12 +1,15 @@
 //! Every operation of the server. To add one, write a function that takes a [`Call`] and give it a row in [`COMMANDS`].
 
+mod archive;
 mod call;
 mod compaction;
 mod marks;
 mod navigation;
+mod packs;
 mod questions;
 pub mod setup;
 
+pub use archive::symbols;
 pub use call::{Call, Reply, Stop};
 pub use marks::{POLICIES, TAGS};
 use serde_json::{Value, json};
@@ -41,6 +44,19 @@ const COMMANDS: &[Row] = &[
     ("breakdown", "Show what fills the window", Session, navigation::breakdown),
     ("history", "Archive history", Session, navigation::history),
     ("show", "Show archive", Palette, navigation::show),
+    ("search", "Search the context and the archive…", Session, archive::search),
+    ("restore", "Restore into the context…", Palette, archive::restore),
+    ("undo", "Undo the last compaction", When(archive::can_undo), archive::undo),
+    ("carry", "Carry to a pack or a new chat…", Palette, packs::carry),
+    ("packSave", "Save as a pack…", Session, packs::save),
+    ("packLoad", "Load a pack…", Palette, packs::load),
+    ("packShow", "Show a pack…", Palette, packs::show),
+    ("packRemove", "Delete a pack…", Palette, packs::remove),
+    ("packExport", "Export a pack…", Palette, packs::export),
+    ("packImport", "Import a pack…", Palette, packs::import),
+    ("new", "Start a chat from a pack…", Palette, packs::new),
+    ("gc", "Show the archives' sizes", Palette, archive::gc),
+    ("forget", "Erase this session's archive…", Palette, archive::forget),
     ("earlier", "Open the earlier window", Palette, navigation::earlier),
     ("reveal", "Go to an item…", Palette, navigation::reveal),
     ("recall", "Show full text", Palette, navigation::recall),

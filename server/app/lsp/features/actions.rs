@@ -79,6 +79,10 @@ fn for_items(scene: &Scene<'_>, ids: &[ItemId]) -> Vec<Command> {
         offers.extend((scene.view != View::Item(*only)).then(|| offer("recall", "Show full text", json!({}))));
         offers.extend(seen.item(*only).and_then(|item| scene.show_archive(item)));
     }
+    let live = scene.followed.seen();
+    let is_missing = |id: &ItemId| live.item(*id).is_none_or(|item| item.abridged);
+    offers.extend(ids.iter().any(is_missing).then(|| offer("restore", "Restore into the context", json!({}))));
+    offers.push(offer("carry", "Carry to a pack or a new chat…", json!({})));
     if scene.view == View::Live && ids.iter().all(|id| seen.item(*id).is_some()) {
         offers.push(scene.command("compact", "Compact up to here", json!({ "upTo": last })));
         offers.push(scene.command("compact", "Compact selected items only", json!({ "only": ids })));

@@ -59,6 +59,18 @@ pub struct ModelSummary {
 }
 
 impl Checkpoint {
+    /// Stands for `items`, each with whether it is kept beside the checkpoint. `room` is in bytes.
+    pub fn of(items: &[(&Item, &crate::Treatment, bool)], earlier: &[Self], room: usize) -> Self {
+        let sources = items.iter().map(|&(item, treatment, is_whole)| Source {
+            item,
+            remains: is_whole.then_some(item),
+            is_whole,
+            detail: treatment.detail,
+            is_unwanted: !is_whole && treatment.policy == crate::Policy::DropOk,
+        });
+        Sources { items: &sources.collect::<Vec<_>>(), earlier }.checkpoint(room)
+    }
+
     /// Removes all that could have come from `item`.
     pub fn forget(&mut self, item: &Item) {
         let text = item.full_text();

@@ -18,6 +18,8 @@ pub struct Options {
     pub profile: Profile,
     /// Compact these items, as far as they go unless there is a budget, and leave the others.
     pub only: Option<BTreeSet<ItemId>>,
+    /// The ids of earlier windows, in order. Returning items among them go back to their places.
+    pub order: Vec<ItemId>,
 }
 
 /// How hard to compact.

@@ -192,7 +192,7 @@ impl Reducer<'_, '_> {
         order.sort_by_cached_key(|index| reads_edited(&self.slate.entries[*index].original));
         self.work_through(order, |_, entry| match entry.original.kind {
             Kind::Tool if !entry.original.abridged => {
-                entry.shorten(Some(abridger.stub(&entry.original)), Action::Stub, "old tool output")
+                entry.shorten(Some(abridger.stub(&entry.original)), Action::Stub, "old tool output");
             }
             Kind::Image | Kind::Injected => entry.remove(Action::Fold, "attached to an old prompt"),
             _ => {}

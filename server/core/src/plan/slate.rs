@@ -38,6 +38,7 @@ impl<'a> Slate<'a> {
         let mut entries: Vec<Entry> = window
             .map(|((item, treatment), tokens)| Entry::new(request, item, Cow::Borrowed(treatment), *tokens))
             .collect();
+        let places: rustc_hash::FxHashMap<_, _> = request.options.order.iter().zip(1..).collect();
         let mut opening = Vec::new();
         for item in request.returning {
             let mut entry = Entry::new(request, item, Cow::Owned(Treatment::default()), 0);
@@ -49,12 +50,19 @@ impl<'a> Slate<'a> {
                 }
                 None => {
                     // A number that no exchange of the window has keeps it a response of its own.
-                    entry.place_in(u32::MAX / 2 + opening.len() as u32);
+                    // Items that go back to their places are one response again if they were one.
+                    let was_response = places.contains_key(&item.id).then_some(item.exchange | (3 << 30));
+                    entry.place_in(was_response.unwrap_or(u32::MAX / 2 + opening.len() as u32));
                     opening.push(entry);
                 }
             }
         }
         entries.splice(0..0, opening);
+        if !places.is_empty() {
+            let unplaced = |entry: &Entry| if entry.is_returning || entry.is_digest() { 0 } else { usize::MAX };
+            entries
+                .sort_by_cached_key(|entry| places.get(&entry.original.id).copied().unwrap_or_else(|| unplaced(entry)));
+        }
         let abridger = Abridger { estimator: request.measure.estimator, archived: request.archived };
         Self { request, entries, abridger, budget: 0, warnings: Vec::new() }
     }

@@ -159,7 +159,7 @@ impl Engine {
     }
 
     /// A hand-over counts only when the agent's store shows our history.
-    fn read_back(&self, location: Location, digest: ItemId) -> Result<Location> {
+    pub(crate) fn read_back(&self, location: Location, digest: ItemId) -> Result<Location> {
         match self.open(&location)?.1.refresh()?.and_then(|session| session.digest()) {
             Some((_, id)) if id == digest => Ok(location),
             _ => Err(Error::new(format!("Session {} does not hold the history that was handed over", location.id))
@@ -189,7 +189,7 @@ impl Origin<'_> {
 }
 
 /// The draft whose final bytes pass the verifier, after one repair at most. `write` also reads its draft back.
-fn verified(
+pub(crate) fn verified(
     request: &Request<'_>,
     plan: &mut Plan,
     write: impl Fn(&Plan) -> Result<(Vec<Item>, Draft)>,

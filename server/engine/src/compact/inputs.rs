@@ -5,14 +5,16 @@ use std::path::Path;
 
 use keepsake_core::plan::{Options, Request};
 use keepsake_core::secrets::Redactor;
-use keepsake_core::{Effect, Item, ItemId, Outcome, Session, text};
+use keepsake_core::{Checkpoint, Effect, Item, ItemId, Outcome, Session, text};
 use xxhash_rust::xxh3::xxh3_64;
 
 use super::Wish;
-use crate::{Engine, Result, Snapshot};
+use crate::{Engine, Result, Snapshot, restore};
 
 /// Room for a reply, where the agent has no point of its own: this many tokens, or an eighth of the window.
 const REPLY_TOKENS: u64 = 32_000;
+/// A budget that any history fits, for a hand-over that only adds.
+pub const UNBOUNDED_BUDGET: u64 = 1 << 32;
 /// What git leaves in its folder while an operation is unfinished.
 const UNFINISHED: [(&str, &str); 6] = [
     ("rebase-merge", "rebase"),
@@ -41,11 +43,12 @@ impl<'a> Inputs<'a> {
         let up_to = wish.up_to.map(|id| snapshot.place(id.as_str())).transpose()?;
         wish.only.iter().flatten().try_for_each(|id| snapshot.place(id.as_str()).map(drop))?;
         let earlier = up_to.map(|last| snapshot.session.items[..=last].iter().map(|item| item.id).collect());
-        let options = Options {
+        let mut options = Options {
             budget: wish.budget.or(config.budget),
             keep_recent: wish.keep_recent.or(config.keep_recent),
             profile: wish.profile.unwrap_or(config.profile),
             only: wish.only.as_ref().map(|only| only.iter().copied().collect()).or(earlier),
+            order: Vec::new(),
         };
         let mut session = Cow::Borrowed(&snapshot.session);
         // Our copy of the digest has been cleared of anything that was forbidden since.
@@ -55,7 +58,25 @@ impl<'a> Inputs<'a> {
         {
             session.to_mut().items[index].set_text(digest);
         }
-        let returning = engine.waiting_pins(snapshot)?;
+        let mut returning = engine.waiting_pins(snapshot)?;
+        if let Some(bring) = &wish.bring {
+            let steps = engine.steps(snapshot)?;
+            let known = restore::order_of(&steps);
+            // What no step of ours saw is from before them all.
+            let order = bring.items.iter().filter(|id| !known.contains(id)).chain(&known).copied().collect();
+            options = Options { budget: Some(UNBOUNDED_BUDGET), only: Some(Default::default()), order, ..options };
+            let mut brought = engine.recall_each(snapshot, &bring.items)?.into_iter().collect::<Result<Vec<_>>>()?;
+            if let Some(name) = &bring.pack {
+                brought.extend(engine.pack(name)?.arrivals(snapshot));
+            }
+            returning.retain(|pin| brought.iter().all(|item| item.id != pin.id));
+            returning.extend(brought);
+            if let Some((index, id)) = snapshot.session.digest().filter(|_| bring.undone > 0) {
+                let before = steps.get(bring.undone).map(|step| engine.permitted_digest(snapshot, step.id));
+                let checkpoint = Checkpoint::parse(&before.transpose()?.flatten().unwrap_or_default());
+                session.to_mut().items[index].set_text(checkpoint.render(id, config.archive));
+            }
+        }
         Ok(Self {
             snapshot,
             session,
@@ -67,7 +88,6 @@ impl<'a> Inputs<'a> {
     }
 
     pub fn request(&self, id: ItemId) -> Request<'_> {
-        let occupancy = &self.snapshot.occupancy;
         Request {
             id,
             session: &self.session,
@@ -77,7 +97,7 @@ impl<'a> Inputs<'a> {
             capabilities: self.snapshot.agent.capabilities(),
             redactor: &self.redactor,
             returning: &self.returning,
-            limit: occupancy.compacts_at.or(occupancy.window.map(|window| window - REPLY_TOKENS.min(window / 8))),
+            limit: request_limit(self.snapshot),
             state: &self.state,
             summary: None,
             archived: self.snapshot.settings.config.archive,
@@ -93,6 +113,12 @@ impl<'a> Inputs<'a> {
         let returning: Vec<ItemId> = self.returning.iter().map(|item| item.id).collect();
         xxh3_64(format!("{treated:?} {returning:?} {} {}", config.redact, config.archive).as_bytes())
     }
+}
+
+/// The most that a request may hold, with room left for a reply.
+pub fn request_limit(snapshot: &Snapshot) -> Option<u64> {
+    let occupancy = &snapshot.occupancy;
+    occupancy.compacts_at.or(occupancy.window.map(|window| window - REPLY_TOKENS.min(window / 8)))
 }
 
 /// Operations that were begun and not finished, as sentences.

@@ -5,6 +5,8 @@ mod inputs;
 mod lease;
 mod preview;
 
+pub(crate) use apply::verified;
+pub(crate) use inputs::{UNBOUNDED_BUDGET, request_limit};
 use keepsake_core::ItemId;
 use keepsake_core::plan::{Decision, KeepRecent, Profile};
 pub use preview::{CacheCost, Explanation, Preview};
@@ -27,6 +29,8 @@ pub struct Wish {
     pub threshold: Option<u64>,
     /// Write a new session even where the running one could be changed.
     pub new_session: bool,
+    /// Put this into the context, and compact nothing.
+    pub bring: Option<crate::restore::Bring>,
     /// What asked for it, for the history. Without one, `manual`.
     pub trigger: Option<String>,
 }
@@ -39,6 +43,7 @@ impl Wish {
             self.keep_recent.map(|keep| format!("keep {keep}")),
             self.profile.map(|profile| format!("profile {}", serde_json::json!(profile).as_str().unwrap_or_default())),
             self.only.as_ref().map(|only| format!("only {}", keepsake_core::text::counted(only.len(), "item"))),
+            self.bring.as_ref().and_then(|bring| Some(format!("pack {}", bring.pack.as_ref()?))),
             self.up_to.map(|item| format!("up to {item}")),
             self.threshold.map(|threshold| format!("above {threshold}")),
         ];

@@ -40,6 +40,8 @@ pub struct Config {
     pub redact: bool,
     /// Archive what leaves the context, so that it can be recalled.
     pub archive: bool,
+    /// When archives are deleted.
+    pub retention: Retention,
     /// Suggested goals, constraints and decisions.
     pub auto_tag: AutoTag,
     /// Rules by scope: `file:GLOB`, `tag:NAME`, `role:NAME`, `tool_result` or `default`.
@@ -70,9 +72,29 @@ impl Default for Config {
             oversized_tokens: 10_000,
             redact: true,
             archive: true,
+            retention: Retention::default(),
             auto_tag: AutoTag::default(),
             rules: BTreeMap::new(),
         }
+    }
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(default, deny_unknown_fields)]
+pub struct Retention {
+    /// Delete an archive this many days after the last session or pack that refers to it is gone.
+    pub gone_days: u32,
+    /// Keep only this many sessions' archives, the newest. Limits spare running sessions, packs and marked items.
+    pub max_sessions: Option<u32>,
+    /// Delete the archive of a session that has been idle for this many days.
+    pub max_age_days: Option<u32>,
+    /// Delete the oldest archives while all of them take more megabytes than this.
+    pub max_megabytes: Option<u32>,
+}
+
+impl Default for Retention {
+    fn default() -> Self {
+        Self { gone_days: 30, max_sessions: None, max_age_days: None, max_megabytes: None }
     }
 }
 

@@ -2,8 +2,13 @@
 
 pub mod archive;
 pub mod compactions;
+pub mod holdings;
+pub mod index;
 pub mod lineage;
+pub mod packs;
 pub mod scratch;
+#[cfg(test)]
+mod tests;
 pub mod told;
 
 use std::path::PathBuf;
@@ -58,9 +63,9 @@ impl Store {
         self.transact(TransactionBehavior::Immediate, "write", statements)
     }
 
-    /// Deletes, and then empties the write-ahead log, which still holds the old pages.
+    /// Deletes, and then empties the search index and the write-ahead log, which still holds the old pages.
     pub fn erase<T>(&self, statements: impl FnOnce(&Db) -> Sql<T>) -> Result<T> {
-        let value = self.write(statements)?;
+        let value = self.write(|db| statements(db).and_then(|value| index::clear(db).map(|()| value)))?;
         let is_busy = self.with_connection("erase from", |db| {
             db.query_row("PRAGMA wal_checkpoint(TRUNCATE)", [], |row| row.get(0))
         })?;
@@ -69,6 +74,11 @@ impl Store {
                 .hint("Run the command again.")),
             false => Ok(value),
         }
+    }
+
+    /// Gives the file's free pages back to the disk.
+    pub fn shrink(&self) -> Result<()> {
+        self.with_connection("shrink", |db| db.execute_batch("VACUUM; PRAGMA wal_checkpoint(TRUNCATE)"))
     }
 
     /// Differs from the last call's value if any process wrote in between.

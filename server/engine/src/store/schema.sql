@@ -84,3 +84,30 @@ CREATE TABLE listings (
     stamp TEXT NOT NULL,
     listing TEXT NOT NULL
 ) WITHOUT ROWID;
+
+-- The search index, by `archive.id`. It holds terms and no text, is filled at search time, and is emptied by any erasure.
+CREATE VIRTUAL TABLE words USING fts5 (
+    terms, content = '', contentless_delete = 1, detail = none, tokenize = "ascii tokenchars '_'"
+);
+CREATE TABLE unindexed (id INTEGER PRIMARY KEY REFERENCES archive ON DELETE CASCADE);
+CREATE INDEX archive_by_lineage ON archive (lineage);
+
+-- `pack` is compressed JSON. A pack keeps the archive of the lineage that it was saved from.
+CREATE TABLE packs (
+    name TEXT PRIMARY KEY,
+    lineage INTEGER REFERENCES lineages ON DELETE CASCADE,
+    pack BLOB NOT NULL
+);
+
+-- A lineage that took in a pack can read the archive that the pack's digest refers to.
+CREATE TABLE loans (
+    lineage INTEGER NOT NULL REFERENCES lineages ON DELETE CASCADE,
+    lender INTEGER NOT NULL REFERENCES lineages ON DELETE CASCADE,
+    PRIMARY KEY (lineage, lender)
+) WITHOUT ROWID;
+
+-- When a sweep first found that nothing refers to a lineage any more.
+CREATE TABLE orphans (
+    lineage INTEGER PRIMARY KEY REFERENCES lineages ON DELETE CASCADE,
+    since INTEGER NOT NULL
+);
