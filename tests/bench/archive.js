@@ -1,6 +1,6 @@
 // Times recall and search with 100,000 archived items, and weighs the store.
 //
-//   node tests/bench/archive.js BINARY
+//   node tests/bench/archive.js BINARY [SESSIONS]
 //
 // It compacts 100 invented sessions in a scratch home. Each item is 10 to 90 lines from this repository's Rust sources,
 // with a line of its own so that no two are stored as one. Times are those of the whole process.
@@ -9,10 +9,10 @@ import fs from "node:fs";
 import os from "node:os";
 import path from "node:path";
 
-const SESSIONS = 100;
+const SESSIONS = Number(process.argv[3] ?? 100);
 const ITEMS = 1000;
 const SAMPLES = 200;
-if (!process.argv[2]) throw new Error("Usage: node tests/bench/archive.js BINARY");
+if (!process.argv[2]) throw new Error("Usage: node tests/bench/archive.js BINARY [SESSIONS]");
 
 const binary = path.resolve(process.argv[2]);
 const home = fs.realpathSync(fs.mkdtempSync(path.join(os.tmpdir(), "keepsake-bench-")));

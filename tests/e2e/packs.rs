@@ -87,6 +87,7 @@ fn carry_takes_the_chosen_items_and_leaves_the_source() {
     assert!(condensed.contains("I have seen part6") && condensed.contains("part6.py") && !condensed.contains("+ 499"));
     assert!(verbatim.contains("+ 499") && !verbatim.contains("function_call") && !verbatim.contains("Build the cart"));
     assert_eq!(home.json(&["carry", "-s", "one", "--only", "5-7", "--verbatim", "--name", "part"])["items"], 3);
+    assert!(home.fail(2, &["carry", "--only", "5"]).contains("--new"));
     assert_eq!(fs::read(&transcript.path).unwrap(), before);
 }
 

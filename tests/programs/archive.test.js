@@ -1,6 +1,8 @@
 import assert from "node:assert/strict";
 import { test } from "node:test";
-import { ClaudeCode, Codex, setUp } from "./rig/index.js";
+import { Neovim } from "./editors/neovim.js";
+import { workedSession } from "./editors/session.js";
+import { ClaudeCode, Codex, setUp, until } from "./rig/index.js";
 
 const TASK = "Add a discount field to the cart.";
 const RULE = "Prices are whole cents, because floats lose money.";
@@ -56,3 +58,30 @@ for (const [From, To, target] of [
     assert.deepEqual(model.refusals, []);
   });
 }
+
+test("Neovim searches the archive, saves a pack and undoes a compaction", async (t) => {
+  const { home, session } = await workedSession(t);
+  await home.keepsake("compact", "-s", session, "--apply", "--new-session", "--budget", "500");
+  const nvim = new Neovim(home, "nvim");
+  const buffer = `table.concat(vim.api.nvim_buf_get_lines(0, 0, -1, true), "\\n")`;
+  await nvim.shows(`require("keepsake").statusline()`, /\d+%/);
+
+  await nvim.command("Keepsake search tax_250");
+  await nvim.pick(/tax_250 = compute.*removed/);
+  await nvim.shows(buffer, /Read tax\.py/);
+  // The plugin silently tries to open a fold, which this page does not have.
+  await nvim.lua(`vim.v.errmsg = ""`);
+  await nvim.lua(`vim.lsp.buf.workspace_symbol("price_250")`);
+  await nvim.shows("vim.inspect(vim.fn.getqflist())", /price_250 = compute/);
+  await nvim.command("cclose");
+
+  await nvim.command("Keepsake packSave totals");
+  await nvim.shows("vim.inspect(vim.seen.notices)", /Saved the pack totals/);
+  await nvim.command("Keepsake undo");
+  const [undone] = await until(async () => {
+    const history = await home.keepsakeJson("history", "-s", session);
+    return history[0].trigger === "undo" && history[0].phase === "awaitingResume" && history;
+  });
+  assert.ok(home.read(undone.session.path).includes("tax_250 = compute"));
+  assert.equal(await nvim.errors(), "");
+});

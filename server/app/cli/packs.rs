@@ -2,7 +2,7 @@
 
 use std::path::PathBuf;
 
-use clap::{Args, Subcommand};
+use clap::{ArgGroup, Args, Subcommand};
 use keepsake_core::text::one_line;
 use keepsake_engine::packs::{Carry as Contents, NewChat, Pack, PackRow};
 use keepsake_engine::{Error, Result};
@@ -149,7 +149,7 @@ impl New {
 }
 
 #[derive(Args)]
-#[group(id = "target", required = true, multiple = true, args = ["name", "new", "agent"])]
+#[command(group = ArgGroup::new("target").required(true).multiple(true).args(["name", "new", "agent"]))]
 pub struct Carry {
     /// The items to carry, such as `3-9,14` [default: tick them in a list]
     #[arg(long, value_name = "ITEMS")]
