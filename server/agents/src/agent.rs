@@ -83,6 +83,11 @@ pub trait Agent: Sync {
         None
     }
 
+    /// How to put a question to a model through the agent's program, if it allows that.
+    fn summarizer(&self) -> Option<&'static dyn crate::summarizer::Summarizer> {
+        None
+    }
+
     /// The agent's files that can hold a copy of this session's text.
     fn copies(&self, _environment: &Environment, location: &Location) -> Vec<PathBuf> {
         vec![location.path.clone()]

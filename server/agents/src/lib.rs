@@ -18,6 +18,7 @@ mod opencode;
 pub mod platform;
 pub mod setup;
 pub mod shell;
+pub mod summarizer;
 
 pub use agent::{Agent, Draft, Location, Program, Reader, Scope, Successor};
 pub use claude_code::demo;

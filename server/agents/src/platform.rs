@@ -171,3 +171,18 @@ pub fn start_in_background(command: &mut std::process::Command) -> io::Result<()
     let null = std::process::Stdio::null;
     command.stdin(null()).stdout(null()).stderr(null()).spawn().map(drop)
 }
+
+/// Ends a child and all that it started, since an agent's launcher often runs the real program as its own child.
+pub fn end_with_descendants(child: &mut std::process::Child) {
+    if let Ok(mut system) = System::new() {
+        system.refresh_processes_specifics(ProcessesToUpdate::All, true, ProcessRefreshKind::nothing().without_tasks());
+        let mut parents = vec![Pid::from_u32(child.id())];
+        while let Some(parent) = parents.pop() {
+            for process in system.processes().values().filter(|process| process.parent() == Some(parent)) {
+                let _ = process.kill();
+                parents.push(process.pid());
+            }
+        }
+    }
+    let _ = child.kill().and_then(|()| child.wait());
+}

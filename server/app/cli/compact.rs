@@ -7,10 +7,11 @@ use clap::Args;
 use keepsake_core::plan::{Action, KeepRecent, Profile};
 use keepsake_core::text::{counted, short_count};
 use keepsake_core::{ItemId, Kind};
-use keepsake_engine::compact::{Outcome, Wish};
+use keepsake_engine::compact::{Outcome, Preview, Wish};
 use keepsake_engine::history::Phase;
 use keepsake_engine::{Context as _, Error, Result, Snapshot};
 
+use super::model::{ModelChoice, interruptible};
 use super::output::{AMBER, BOLD, CYAN, DIM, GREEN, PLAIN, paint, table};
 use super::{Context, by_name};
 
@@ -20,7 +21,7 @@ pub struct Compact {
     #[arg(long)]
     apply: bool,
     /// Use the plan that a preview printed
-    #[arg(long, value_name = "ID", conflicts_with_all = ["budget", "keep_recent", "profile", "selection", "threshold"])]
+    #[arg(long, value_name = "ID", conflicts_with_all = ["budget", "keep_recent", "profile", "selection", "threshold", "llm", "model", "instructions"])]
     plan: Option<ItemId>,
     /// Write a new session, even if the running one could be changed
     #[arg(long)]
@@ -46,6 +47,13 @@ pub struct Compact {
     /// Do nothing unless the context holds more than this
     #[arg(long, value_name = "TOKENS")]
     threshold: Option<u64>,
+    #[command(flatten)]
+    summarizer: ModelChoice,
+    /// What the model's summary should dwell on
+    instructions: Option<String>,
+    /// Edit the model's summary in $VISUAL or $EDITOR, and preview the result
+    #[arg(long, conflicts_with = "apply")]
+    edit: bool,
     /// List each item's decision, and print the digest
     #[arg(short, long)]
     verbose: bool,
@@ -62,8 +70,20 @@ impl Compact {
         let snapshot = engine.snapshot(&location)?;
         let mut preview = match kept {
             Some(preview) => preview,
-            None => engine.preview(&snapshot, &self.wish(context, &snapshot)?)?,
+            None => {
+                let wish = self.summarizer.put_in(self.wish(context, &snapshot)?);
+                engine.preview(
+                    &snapshot,
+                    &interruptible(|is_cancelled| engine.summarize(&snapshot, wish, is_cancelled))?,
+                )?
+            }
         };
+        if self.edit {
+            // The summary is paid for, so it must outlive an editor that fails.
+            engine.keep_preview(&preview)?;
+            let edited = edit(context, &preview)?;
+            preview = engine.preview(&snapshot, &preview.wish.with_edited_summary(&snapshot, &edited))?;
+        }
         preview.wish.new_session |= self.new_session;
         let digest = preview.plan.digest().text.clone();
         if self.apply {
@@ -93,9 +113,35 @@ impl Compact {
                 .transpose()?
                 .map(|index| snapshot.session.items[index].id),
             threshold: self.threshold,
+            instructions: self.instructions.clone().filter(|text| !text.trim().is_empty()),
             ..Wish::default()
         })
     }
+}
+
+/// The summary, as the user's editor leaves it.
+fn edit(context: &Context, preview: &Preview) -> Result<String> {
+    let Some(summary) = preview.wish.summary() else {
+        let warnings = preview.outcome().warnings.join(" ");
+        let hint = if warnings.is_empty() { "Ask for one with --llm.".to_owned() } else { warnings };
+        return Err(Error::new("There is no summary to edit").hint(hint));
+    };
+    let environment = context.engine.environment();
+    let editor = ["VISUAL", "EDITOR"].iter().find_map(|name| environment.variable(name)).unwrap_or("vi");
+    let run = || {
+        let folder = tempfile::tempdir()?;
+        let path = folder.path().join("summary.md");
+        std::io::Write::write_all(
+            &mut keepsake_engine::platform::private_file().open(&path)?,
+            summary.text.as_bytes(),
+        )?;
+        let words = shlex::split(editor).unwrap_or_default();
+        let (program, arguments) = words.split_first().ok_or(std::io::ErrorKind::InvalidInput)?;
+        let status = environment.command(program).args(arguments).arg(&path).status()?;
+        if status.success() { std::fs::read_to_string(&path) } else { Err(std::io::Error::other(status.to_string())) }
+    };
+    let again = format!("To try again: keepsake compact --edit --plan {}", preview.plan.id);
+    run().context(|| format!("Cannot edit the summary with `{editor}`")).map_err(|error| error.hint(again))
 }
 
 /// A tick-box list of the conversation's items.
@@ -163,6 +209,17 @@ pub fn draw(outcome: &Outcome) -> String {
         ]
     });
     let _ = write!(out, "\n{}\n{warnings}", table(["ACTION", ">ITEMS", ">TOKENS", "WHY"], rows));
+    if let Some(summary) = outcome.summary.as_ref().filter(|_| !outcome.applied) {
+        let _ = writeln!(
+            out,
+            "{}\n{}\n",
+            paint(BOLD, "Summary written by a model, which may be wrong:"),
+            paint(PLAIN, summary)
+        );
+    }
+    if let Some(bill) = outcome.summarizer.as_ref().and_then(|report| report.sentence()) {
+        let _ = writeln!(out, "{}", paint(PLAIN, bill));
+    }
     if let Some(cost) = outcome.cache_cost.filter(|_| !outcome.applied) {
         let _ = writeln!(out, "{}", cost.sentence());
     }

@@ -4,7 +4,9 @@ mod archive;
 mod compact;
 mod context;
 mod demo;
+mod eval;
 mod marks;
+mod model;
 mod open;
 mod output;
 mod packs;
@@ -69,6 +71,8 @@ enum Command {
     Secrets(marks::Secrets),
     /// Preview a compaction, or apply it
     Compact(compact::Compact),
+    /// Ask a model whether tasks could be finished after a compaction
+    Eval(eval::Eval),
     /// List this session's compactions
     History,
     /// Show one compaction's figures and summary
@@ -165,6 +169,7 @@ impl Command {
             Self::Explain(command) => command.run(context),
             Self::Secrets(command) => command.run(context),
             Self::Compact(command) => command.run(context),
+            Self::Eval(command) => command.run(context),
             Self::History => archive::history(context),
             Self::Show { number } => archive::show(context, number),
             Self::Recall { id } => archive::recall(context, id),

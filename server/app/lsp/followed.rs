@@ -118,7 +118,8 @@ impl Followed {
         let figures = format!("{}{before} → ~{after} tokens, which frees ~{freed}.", seen.occupancy.sign());
         let figures = preview.plan.no_gain.is_none().then_some(figures);
         let cost = outcome.cache_cost.map(|cost| cost.sentence());
-        let remarks: Vec<String> = figures.into_iter().chain(cost).chain(outcome.warnings).collect();
+        let bill = outcome.summarizer.as_ref().and_then(|report| report.sentence());
+        let remarks: Vec<String> = figures.into_iter().chain(bill).chain(cost).chain(outcome.warnings).collect();
         let history = if preview.plan.no_gain.is_some() { &items } else { &preview.plan.history };
         let sides = sides(&items, history, &outcome.decisions, Some(seen.folder()), &remarks);
         let previewed = Arc::new(Previewed { preview, sides, is_applied: false.into(), seen });

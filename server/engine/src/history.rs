@@ -92,6 +92,8 @@ pub struct Compaction {
     /// `passed`, or `repaired`.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub verification: Option<String>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub summarizer: Option<crate::summarize::Report>,
     /// What the user chose that is not the default.
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub choices: Vec<String>,
@@ -149,7 +151,8 @@ impl Compaction {
             (Phase::AwaitingResume, _) => format!(": {}, awaiting resume", self.figures()),
             (phase, _) => format!(" {}", phase.label()),
         };
-        format!("Compaction{number} by {by}{outcome}{}", clips.unwrap_or_default())
+        let summarizer = self.summarizer.as_ref().map(crate::summarize::Report::clause).unwrap_or_default();
+        format!("Compaction{number} by {by}{outcome}{}{summarizer}", clips.unwrap_or_default())
     }
 }
 

@@ -18,6 +18,7 @@ pub mod sessions;
 pub mod setup;
 mod snapshot;
 mod store;
+pub mod summarize;
 pub mod tools;
 pub mod watch;
 

@@ -10,6 +10,7 @@ mod record;
 mod registry;
 mod setup;
 mod store;
+mod summarizer;
 #[cfg(test)]
 mod tests;
 mod tools;
@@ -34,6 +35,10 @@ impl Agent for ClaudeCode {
 
     fn label(&self) -> &'static str {
         "Claude Code"
+    }
+
+    fn summarizer(&self) -> Option<&'static dyn crate::summarizer::Summarizer> {
+        Some(&Self)
     }
 
     fn program(&self) -> Option<Program> {

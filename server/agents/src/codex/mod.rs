@@ -11,6 +11,7 @@ mod reader;
 mod records;
 mod setup;
 mod store;
+mod summarizer;
 #[cfg(test)]
 mod tests;
 mod thread;
@@ -37,6 +38,10 @@ impl Agent for Codex {
 
     fn label(&self) -> &'static str {
         "Codex"
+    }
+
+    fn summarizer(&self) -> Option<&'static dyn crate::summarizer::Summarizer> {
+        Some(&Self)
     }
 
     fn program(&self) -> Option<Program> {

@@ -11,6 +11,7 @@ mod reader;
 mod record;
 mod setup;
 mod state;
+mod summarizer;
 #[cfg(test)]
 mod tests;
 mod tools;
@@ -60,6 +61,10 @@ impl Agent for Opencode {
 
     fn label(&self) -> &'static str {
         NAME
+    }
+
+    fn summarizer(&self) -> Option<&'static dyn crate::summarizer::Summarizer> {
+        Some(&Self)
     }
 
     fn program(&self) -> Option<Program> {

@@ -1,12 +1,12 @@
 //! Previewing, applying and resuming.
 
-use std::sync::atomic::Ordering;
+use std::sync::atomic::{AtomicBool, Ordering};
 
 use keepsake_core::ItemId;
 use keepsake_core::text::short_count;
-use keepsake_engine::Error;
 use keepsake_engine::compact::{Outcome, Preview, Wish};
 use keepsake_engine::history::{Compaction, Phase};
+use keepsake_engine::{Error, summarize};
 use serde_json::{Value, json};
 use tower_lsp_server::gen_lsp_types::MessageType;
 
@@ -27,13 +27,41 @@ pub fn wish(call: &Call, seen: &Seen) -> Reply<Wish> {
         profile: call.field("profile")?,
         threshold: call.field("threshold")?,
         new_session: call.field("newSession")?.unwrap_or(false),
+        llm: call.field("llm")?,
+        model: call.field("model")?,
+        instructions: call.field("instructions")?,
         ..Wish::default()
     })
 }
 
-pub fn preview(call: &Call) -> Reply {
+/// Asks what a model's summary should dwell on, and previews the result, so that the user reads it first.
+pub fn instruct(call: &Call) -> Reply {
     let seen = call.seen()?;
-    let previewed = call.session()?.preview(&wish(call, &seen)?)?;
+    let mut wish = wish(call, &seen)?;
+    wish.instructions = Some(call.words_or_ask("What should the summary dwell on?", "the failing tests")?);
+    if summarize::chosen(&seen, &wish).is_none() {
+        let options = summarize::names().into_iter().map(|name| (name.to_owned(), String::new(), name.to_owned()));
+        wish.llm = Some(call.pick("Who should write the summary?", options.collect())?);
+    }
+    show_preview(call, wish)
+}
+
+fn summarized(seen: &Seen, wish: Wish, is_cancelled: &AtomicBool) -> Reply<Wish> {
+    let wish = seen.engine.summarize(seen, wish, is_cancelled);
+    if is_cancelled.load(Ordering::Relaxed) { Err(Stop::Cancelled) } else { Ok(wish?) }
+}
+
+pub fn preview(call: &Call) -> Reply {
+    show_preview(call, wish(call, &*call.seen()?)?)
+}
+
+fn show_preview(call: &Call, wish: Wish) -> Reply {
+    let seen = call.seen()?;
+    let wish = match summarize::chosen(&seen, &wish) {
+        Some(_) => call.progress("Summarizing", |is_cancelled| summarized(&seen, wish, is_cancelled))?,
+        None => summarized(&seen, wish, &AtomicBool::new(false))?,
+    };
+    let previewed = call.session()?.preview(&wish)?;
     seen.engine.keep_preview(&previewed.preview)?;
     let (server, outcome) = (&call.server, previewed.preview.outcome());
     call.settle();
@@ -61,7 +89,9 @@ pub fn compact(call: &Call) -> Reply {
         Some(plan) => hand_over(call, || seen.engine.kept_preview(plan)),
         None => {
             let wish = wish(call, &seen)?;
-            hand_over(call, || seen.engine.preview(&seen, &wish))
+            let plan =
+                |is_cancelled: &AtomicBool| Ok(seen.engine.preview(&seen, &summarized(&seen, wish, is_cancelled)?)?);
+            conclude(call, &apply_with_progress(call, plan)?)
         }
     }
 }
@@ -71,17 +101,17 @@ pub fn apply(call: &Call) -> Reply {
     let shown =
         shown.ok_or_else(|| Error::new("No preview is waiting to be applied").hint("Preview a compaction first."))?;
     shown.is_applied.store(true, Ordering::Relaxed);
-    let outcome = apply_with_progress(call, || Ok(shown.preview.clone()));
+    let outcome = apply_with_progress(call, |_| Ok(shown.preview.clone()));
     shown.is_applied.store(outcome.is_ok(), Ordering::Relaxed);
     conclude(call, &outcome?)
 }
 
 /// Applies the preview that `plan` makes, and tells the user how it ended.
 pub fn hand_over(call: &Call, plan: impl FnOnce() -> keepsake_engine::Result<Preview>) -> Reply {
-    conclude(call, &apply_with_progress(call, plan)?)
+    conclude(call, &apply_with_progress(call, |_| Ok(plan()?))?)
 }
 
-fn apply_with_progress(call: &Call, plan: impl FnOnce() -> keepsake_engine::Result<Preview>) -> Reply<Outcome> {
+fn apply_with_progress(call: &Call, plan: impl FnOnce(&AtomicBool) -> Reply<Preview>) -> Reply<Outcome> {
     let (followed, seen) = (call.session()?, call.seen()?);
     let tell = |compaction: &Compaction| {
         call.server.editor.notify::<CompactionChanged>(compaction_event(&call.server, &seen, compaction));
@@ -89,7 +119,7 @@ fn apply_with_progress(call: &Call, plan: impl FnOnce() -> keepsake_engine::Resu
     let at = |phase| Compaction { phase, pre_tokens: seen.occupancy.tokens, ..Compaction::default() };
     tell(&at(Phase::Running));
     let outcome = call.progress("Compacting", |is_cancelled| {
-        let preview = plan()?;
+        let preview = plan(is_cancelled)?;
         // A hand-over is all or nothing, so this is the last moment to stop.
         if is_cancelled.load(Ordering::Relaxed) {
             return Err(Stop::Cancelled);

@@ -37,6 +37,7 @@ const COMMANDS: &[Row] = &[
     ("resume", "Resume the compacted session", When(compaction::can_resume), compaction::resume),
     ("compact", "Compact now", Session, compaction::compact),
     ("preview", "Preview compaction", Session, compaction::preview),
+    ("instruct", "Compact with instructions…", Session, compaction::instruct),
     ("apply", "Apply the previewed compaction", Palette, compaction::apply),
     ("open", "Open session", Palette, navigation::open),
     ("sessions", "Choose a session…", Palette, navigation::sessions),

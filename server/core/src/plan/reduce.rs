@@ -34,8 +34,8 @@ pub(super) fn to_budget(slate: &mut Slate<'_>) -> u64 {
         .filter(|entry| entry.is_digest())
         .map(|entry| slate.abridger.estimator.item(&entry.original))
         .sum();
-    let start = slate.history_tokens();
-    let mut reducer = Reducer { slate, start, size: start, earlier, room: *DIGEST_TOKENS.end() };
+    let (start, frame) = (slate.history_tokens(), DIGEST_FRAME_TOKENS + summary_tokens(slate));
+    let mut reducer = Reducer { slate, start, size: start, earlier, frame, room: *DIGEST_TOKENS.end() };
 
     reducer.keep_agents_summary(shared);
     if options.profile == Profile::CodeHeavy {
@@ -46,8 +46,7 @@ pub(super) fn to_budget(slate: &mut Slate<'_>) -> u64 {
     let settled =
         reducer.slate.history_tokens() - entries.iter().filter(is_open_text).map(|entry| entry.size).sum::<u64>();
     let settled = settled + closings.iter().map(|(index, tokens)| entries[*index].size.min(*tokens + 10)).sum::<u64>();
-    let room =
-        shared.saturating_sub(settled + DIGEST_FRAME_TOKENS).clamp((shared as f64 * LEAST_DIGEST_SHARE) as u64, shared);
+    let room = shared.saturating_sub(settled + frame).clamp((shared as f64 * LEAST_DIGEST_SHARE) as u64, shared);
     reducer.room = room.clamp(*DIGEST_TOKENS.start(), *DIGEST_TOKENS.end());
     reducer.size = reducer.slate.history_tokens();
 
@@ -55,6 +54,13 @@ pub(super) fn to_budget(slate: &mut Slate<'_>) -> u64 {
     reducer.stub_tools();
     reducer.fold(&closings);
     reducer.digest_tokens()
+}
+
+/// The size of the model's summary that the digest will hold: the new one, or else one that is carried on.
+fn summary_tokens(slate: &Slate<'_>) -> u64 {
+    let mut digests = slate.entries.iter().rev().filter(|entry| entry.is_digest());
+    let carried = || digests.find_map(|entry| crate::Checkpoint::parse(&entry.original.text).summary);
+    slate.request.summary.cloned().or_else(carried).map_or(0, |summary| slate.abridger.estimator.text(&summary.text))
 }
 
 fn usual_budget(slate: &Slate<'_>) -> u64 {
@@ -96,6 +102,8 @@ struct Reducer<'s, 'a> {
     size: u64,
     /// The size of the digests that are being merged.
     earlier: u64,
+    /// The part of the digest that does not shrink: its fixed words, and a model's summary.
+    frame: u64,
     room: u64,
 }
 
@@ -105,7 +113,7 @@ impl Reducer<'_, '_> {
     }
 
     fn fits(&self) -> bool {
-        self.size + DIGEST_FRAME_TOKENS + self.digest_tokens() <= self.slate.budget
+        self.size + self.frame + self.digest_tokens() <= self.slate.budget
     }
 
     /// Changes the open entries of `order`, one by one, until the history fits.

@@ -83,6 +83,7 @@ impl Engine {
             clips: Some(plan.clips),
             verification: Some(verification.to_owned()),
             choices: preview.wish.choices(),
+            summarizer: preview.wish.report(),
             warnings: plan.warnings.clone(),
             source: Some(snapshot.location.id.clone()),
             session: Some(SessionRef { id: draft.id.clone(), path: draft.path.clone() }),

@@ -33,6 +33,7 @@ pub(crate) struct Inputs<'a> {
     pub redactor: Redactor,
     pub returning: Vec<Item>,
     state: Vec<String>,
+    pub written: Option<crate::summarize::Written>,
 }
 
 impl<'a> Inputs<'a> {
@@ -77,13 +78,15 @@ impl<'a> Inputs<'a> {
                 session.to_mut().items[index].set_text(checkpoint.render(id, config.archive));
             }
         }
+        let written = wish.written.as_ref().map(|written| written.checked(snapshot));
         Ok(Self {
             snapshot,
             session,
             options,
             redactor: snapshot.redactor(&returning),
             returning,
-            state: unfinished_work(snapshot),
+            state: unfinished_work(snapshot).into_iter().chain(written.as_ref().and_then(|it| it.notice())).collect(),
+            written,
         })
     }
 
@@ -99,7 +102,7 @@ impl<'a> Inputs<'a> {
             returning: &self.returning,
             limit: request_limit(self.snapshot),
             state: &self.state,
-            summary: None,
+            summary: self.written.as_ref().and_then(|written| written.summary.as_ref()),
             archived: self.snapshot.settings.config.archive,
         }
     }

@@ -6,7 +6,7 @@ mod lease;
 mod preview;
 
 pub(crate) use apply::verified;
-pub(crate) use inputs::{UNBOUNDED_BUDGET, request_limit};
+pub(crate) use inputs::{Inputs, UNBOUNDED_BUDGET, request_limit};
 use keepsake_core::ItemId;
 use keepsake_core::plan::{Decision, KeepRecent, Profile};
 pub use preview::{CacheCost, Explanation, Preview};
@@ -31,6 +31,12 @@ pub struct Wish {
     pub new_session: bool,
     /// Put this into the context, and compact nothing.
     pub bring: Option<crate::restore::Bring>,
+    /// The summarizer, its model, and what the user wants of its summary. [`crate::Engine::summarize`] reads these.
+    pub llm: Option<String>,
+    pub model: Option<String>,
+    pub instructions: Option<String>,
+    /// What the summarizer made of them.
+    pub written: Option<crate::summarize::Written>,
     /// What asked for it, for the history. Without one, `manual`.
     pub trigger: Option<String>,
 }
@@ -72,6 +78,11 @@ pub struct Outcome {
     pub warnings: Vec<String>,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub cache_cost: Option<CacheCost>,
+    /// What a model wrote for the digest.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub summary: Option<String>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub summarizer: Option<crate::summarize::Report>,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub route: Option<String>,
     #[serde(skip_serializing_if = "Option::is_none")]

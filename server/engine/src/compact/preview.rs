@@ -97,6 +97,8 @@ impl Preview {
             decisions: if is_skipped { plan.decisions.iter().map(unchanged).collect() } else { plan.decisions.clone() },
             warnings: plan.no_gain.iter().chain(&plan.warnings).cloned().collect(),
             cache_cost: self.cache_cost.filter(|_| !is_skipped),
+            summary: self.wish.summary().map(|summary| summary.text.clone()),
+            summarizer: self.wish.report(),
             route: None,
             session: None,
             resume_command: None,
@@ -159,6 +161,7 @@ pub(super) fn plan(snapshot: &Snapshot, inputs: &Inputs<'_>, wish: &Wish) -> Pre
         plan.no_gain =
             Some(format!("Nothing to do: {} tokens is not above the threshold of {threshold}.", plan.before));
     }
+    plan.warnings.extend(inputs.written.iter().flat_map(|written| written.warnings()).cloned());
     let secrets = snapshot.findings().len();
     if secrets > 0 {
         plan.warnings.push(format!(
@@ -170,7 +173,7 @@ pub(super) fn plan(snapshot: &Snapshot, inputs: &Inputs<'_>, wish: &Wish) -> Pre
     Preview {
         cache_cost: CacheCost::of(snapshot, &plan),
         plan,
-        wish: wish.clone(),
+        wish: Wish { written: inputs.written.clone(), ..wish.clone() },
         session: snapshot.location.id.clone(),
         marks: (items, inputs.fingerprint(items)),
     }

@@ -11,6 +11,8 @@ pub use layers::{Mistake, PROJECT_FILE, Settings, check_project_file};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
+use crate::summarize::SummarizerConfig;
+
 /// What a project's file may set. It arrives with a cloned repository, so nothing here sends, runs or loses anything.
 pub const PROJECT_KEYS: &[&str] =
     &["window", "profile", "budget", "keep_recent", "warn_at", "high_at", "oversized_tokens", "auto_tag", "rules"];
@@ -44,6 +46,8 @@ pub struct Config {
     pub retention: Retention,
     /// Suggested goals, constraints and decisions.
     pub auto_tag: AutoTag,
+    /// Summaries written by a model.
+    pub summarizer: SummarizerConfig,
     /// Rules by scope: `file:GLOB`, `tag:NAME`, `role:NAME`, `tool_result` or `default`.
     pub rules: BTreeMap<String, Rule>,
 }
@@ -74,6 +78,7 @@ impl Default for Config {
             archive: true,
             retention: Retention::default(),
             auto_tag: AutoTag::default(),
+            summarizer: SummarizerConfig::default(),
             rules: BTreeMap::new(),
         }
     }
@@ -141,7 +146,7 @@ impl Config {
         } else if !(0.0..=1.0).contains(&self.auto_tag.min_confidence) {
             Some(("min_confidence", "`min_confidence` must be from 0 to 1".to_owned()))
         } else {
-            None
+            self.summarizer.conflict()
         }
     }
 }

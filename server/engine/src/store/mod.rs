@@ -7,6 +7,7 @@ pub mod index;
 pub mod lineage;
 pub mod packs;
 pub mod scratch;
+pub mod spending;
 #[cfg(test)]
 mod tests;
 pub mod told;

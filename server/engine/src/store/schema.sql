@@ -64,6 +64,12 @@ CREATE TABLE compactions (
 );
 CREATE INDEX compactions_by_lineage ON compactions (lineage, time);
 
+-- One row for each run of a summarizer or a judge. `dollars` is null where the price is unknown.
+CREATE TABLE spending (
+    lineage INTEGER NOT NULL REFERENCES lineages ON DELETE CASCADE,
+    dollars REAL
+);
+
 -- Previews that can still be applied.
 CREATE TABLE plans (
     id TEXT PRIMARY KEY,
