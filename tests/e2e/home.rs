@@ -37,6 +37,13 @@ impl Home {
         self.command(arguments).output().unwrap()
     }
 
+    /// Runs a command with `input` on its stdin.
+    pub fn pipe(&self, arguments: &[&str], input: &[u8]) -> Output {
+        let mut file = tempfile::tempfile().unwrap();
+        file.write_all(input).and_then(|()| std::io::Seek::rewind(&mut file)).unwrap();
+        self.command(arguments).stdin(file).output().unwrap()
+    }
+
     /// Stdout, of a command that must succeed.
     #[track_caller]
     pub fn run(&self, arguments: &[&str]) -> String {

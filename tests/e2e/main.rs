@@ -3,6 +3,9 @@
 mod compact;
 mod docs;
 mod faults;
+#[cfg(unix)]
+mod doctor;
+mod filter;
 mod generations;
 mod home;
 mod lsp;
@@ -15,3 +18,4 @@ mod restore;
 mod search;
 mod setup;
 mod summaries;
+mod watch;

@@ -33,6 +33,11 @@ pub trait Agent: Sync {
     /// The state of each session, given its [`Session::mid_turn`]. One call serves a whole listing.
     fn states(&self, environment: &Environment, sessions: &[(&Location, bool)]) -> Vec<State>;
 
+    /// What a record of the agent's output stream says about a compaction, if anything.
+    fn stream_event(&self, _record: &serde_json::Value) -> Option<crate::StreamEvent> {
+        None
+    }
+
     /// The occupancy at which the agent compacts by itself.
     fn compacts_at(&self, _environment: &Environment, _session: &Session, _window: u64) -> Option<u64> {
         None

@@ -4,6 +4,9 @@ use std::collections::BTreeMap;
 use std::ffi::OsString;
 use std::path::PathBuf;
 use std::process::Command;
+use std::sync::Arc;
+
+use crate::Pipe;
 
 #[derive(Clone, Debug, Default)]
 pub struct Environment {
@@ -11,6 +14,8 @@ pub struct Environment {
     /// Where to look for the sessions of an agent that keeps them in the project.
     pub cwd: PathBuf,
     pub variables: BTreeMap<OsString, OsString>,
+    /// The session on standard input, if there is one.
+    pub pipe: Arc<Pipe>,
 }
 
 impl Environment {
@@ -19,13 +24,14 @@ impl Environment {
             home: std::env::home_dir().unwrap_or_default(),
             cwd: std::env::current_dir().unwrap_or_default(),
             variables: std::env::vars_os().collect(),
+            pipe: Arc::default(),
         }
     }
 
     /// A home with no variables set.
     pub fn at(home: impl Into<PathBuf>) -> Self {
         let home = home.into();
-        Self { cwd: home.clone(), home, variables: BTreeMap::new() }
+        Self { cwd: home.clone(), home, ..Self::default() }
     }
 
     /// A variable's value, unless it is unset or empty.

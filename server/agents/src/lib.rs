@@ -19,12 +19,15 @@ pub mod platform;
 pub mod setup;
 pub mod shell;
 pub mod summarizer;
+mod stream;
 
 pub use agent::{Agent, Draft, Location, Program, Reader, Scope, Successor};
 pub use claude_code::demo;
 pub use environment::Environment;
 pub use error::{Context, Error, Result};
+pub use json::{PIPE_PATH, Pipe};
 pub use live::{LiveRoute, Readiness};
+pub use stream::{Progress, StreamEvent};
 
 /// Every supported agent. A file belongs to the first that recognizes it, so the most general comes last.
 pub static AGENTS: &[&dyn Agent] =

@@ -61,6 +61,13 @@ pub struct Compact {
 
 impl Compact {
     pub fn run(self, context: &Context) -> Result<()> {
+        if context.is_piped() {
+            if self.plan.is_some() {
+                return Err(Error::usage("A list on stdin is compacted at once, so --plan does not apply"));
+            }
+            let snapshot = context.snapshot()?;
+            return super::filter::run(context, &snapshot.location, self.wish(context, &snapshot)?);
+        }
         let engine = &context.engine;
         let kept = self.plan.map(|id| engine.kept_preview(id)).transpose()?;
         let location = match &kept {

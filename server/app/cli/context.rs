@@ -24,7 +24,15 @@ impl Context {
         self.engine.snapshot(&self.location(true)?)
     }
 
+    /// Whether the session is a list on standard input.
+    pub fn is_piped(&self) -> bool {
+        self.session.as_deref() == Some(keepsake_engine::PIPE_PATH)
+    }
+
     pub fn location(&self, to_change: bool) -> Result<Location> {
+        if self.is_piped() {
+            return self.engine.environment().pipe.fill(std::io::stdin().lock());
+        }
         if let Some(name) = &self.session {
             return self.engine.locate(name);
         }

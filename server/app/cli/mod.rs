@@ -5,6 +5,8 @@ mod compact;
 mod context;
 mod demo;
 mod eval;
+mod doctor;
+mod filter;
 mod marks;
 mod model;
 mod open;
@@ -14,6 +16,7 @@ mod reference;
 mod search;
 mod sessions;
 mod setup;
+mod watch;
 
 use std::process::ExitCode;
 
@@ -27,7 +30,7 @@ use keepsake_engine::{Engine, Result};
 #[derive(Parser)]
 #[command(name = "keepsake", version, max_term_width = 100)]
 struct Arguments {
-    /// A session's id, the start of it, or its file [default: this folder's newest]
+    /// A session's id, the start of it, its file, or - for a JSON list on stdin [default: this folder's newest]
     #[arg(short, long, global = true)]
     session: Option<String>,
     /// Print JSON
@@ -49,6 +52,10 @@ enum Command {
     Status,
     /// List the items in the context
     Items,
+    /// Print each change of occupancy and each compaction
+    Watch(watch::Watch),
+    /// Check the agents, their stores, the hooks and the settings
+    Doctor,
     /// Keep items word for word through every compaction
     Pin(marks::Items),
     /// Remove pins
@@ -158,6 +165,8 @@ impl Command {
             Self::Sessions { all } => sessions::list(context, all),
             Self::Status => sessions::status(context),
             Self::Items => sessions::items(context),
+            Self::Watch(command) => command.run(context),
+            Self::Doctor => doctor::run(context),
             Self::Pin(items) => items.change(context, &Change::Pin),
             Self::Unpin(items) => items.change(context, &Change::Unpin),
             Self::Drop(items) => items.change(context, &Change::Rule(Rule::with_policy(Policy::DropOk))),

@@ -33,11 +33,15 @@ pub fn write(styled: &str) -> Result<()> {
 
 /// Byte for byte.
 pub fn write_plain(text: &str) -> Result<()> {
-    let mut stdout = io::stdout().lock();
-    finish(stdout.write_all(text.as_bytes()).and_then(|()| stdout.flush()))
+    write_bytes(text.as_bytes())
 }
 
-fn finish(written: io::Result<()>) -> Result<()> {
+pub fn write_bytes(bytes: &[u8]) -> Result<()> {
+    let mut stdout = io::stdout().lock();
+    finish(stdout.write_all(bytes).and_then(|()| stdout.flush()))
+}
+
+pub fn finish(written: io::Result<()>) -> Result<()> {
     match written {
         // The reader, such as `head`, has all that it wants.
         Err(error) if error.kind() == io::ErrorKind::BrokenPipe => Ok(()),

@@ -209,6 +209,11 @@ impl Engine {
 
     /// The newest of [`Self::history`], at a cost that does not grow with the transcript.
     pub fn last_compaction(&self, snapshot: &Snapshot) -> Option<Compaction> {
+        let recorded = self.last_recorded(snapshot);
+        self.relayed(snapshot, recorded.as_ref()).or(recorded)
+    }
+
+    fn last_recorded(&self, snapshot: &Snapshot) -> Option<Compaction> {
         let ours = self.our_compactions(snapshot, 1).ok().and_then(|mut ours| ours.pop());
         let native = snapshot.session.compactions.iter().rfind(|native| is_the_agents_own(native));
         let native = native.map(|native| Compaction::native(native, snapshot, &snapshot.location.id));

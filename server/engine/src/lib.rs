@@ -4,6 +4,8 @@ pub mod compact;
 pub mod config;
 pub mod demo;
 pub mod diagnose;
+pub mod doctor;
+pub mod events;
 pub mod history;
 pub mod hooks;
 pub mod marking;
@@ -12,6 +14,7 @@ mod recall;
 pub mod restore;
 pub mod retention;
 pub mod search;
+mod relay;
 pub mod secrets;
 mod select;
 pub mod sessions;
@@ -25,6 +28,7 @@ pub mod watch;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
+pub use keepsake_agents::PIPE_PATH;
 pub use keepsake_agents::{AGENTS, Agent, Context, Environment, Error, Location, Result, Scope, platform};
 pub use snapshot::{ItemRow, Snapshot, Tracked};
 

@@ -142,7 +142,9 @@ impl Replay {
     fn push(&mut self, kind: Kind, text: &str, entry: &Entry, sent: Sent) {
         self.seed.extend(text::digest_id(text).map(|id| id.to_string()));
         self.place += 1;
-        let mut item = Item::new(kind, &[&self.seed, &self.place.to_string(), text], text);
+        // Editors add and trim white space at the ends of lines, and the marks must stay.
+        let words: String = text.split_whitespace().collect();
+        let mut item = Item::new(kind, &[&self.seed, &self.place.to_string(), &words], text);
         item.offsets.push(self.offset + entry.offset as u64);
         if kind == Kind::Prompt {
             item.effects = std::mem::take(&mut self.added);

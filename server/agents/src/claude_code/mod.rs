@@ -11,6 +11,7 @@ mod registry;
 mod setup;
 mod store;
 mod summarizer;
+mod stream;
 #[cfg(test)]
 mod tests;
 mod tools;
@@ -63,6 +64,10 @@ impl Agent for ClaudeCode {
 
     fn states(&self, environment: &Environment, sessions: &[(&Location, bool)]) -> Vec<State> {
         registry::states(environment, sessions)
+    }
+
+    fn stream_event(&self, record: &serde_json::Value) -> Option<crate::StreamEvent> {
+        stream::event(record)
     }
 
     fn compacts_at(&self, environment: &Environment, session: &Session, window: u64) -> Option<u64> {

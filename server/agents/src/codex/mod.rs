@@ -57,11 +57,17 @@ impl Agent for Codex {
     }
 
     fn recognize(&self, _environment: &Environment, path: &Path, head: &[u8]) -> Result<Option<Location>> {
-        if !store::is_compressed(path) && memchr::memmem::find(head, b"\"session_meta\"").is_none() {
+        if !store::is_compressed(path)
+            && memchr::memmem::find(head, b"\"payload\"").is_none()
+            && memchr::memmem::find(head, b"\"session_meta\"").is_none()
+        {
             return Ok(None);
         }
         let meta = store::stream(path).ok().and_then(store::first_meta).filter(|(meta, _)| store::is_id(&meta.id));
-        let Some((meta, _)) = meta else { return Ok(None) };
+        let Some((meta, _)) = meta else {
+            let refusal = crate::Error::new(format!("Cannot read {}: {}", path.display(), store::no_meta()));
+            return if store::has_rollout_records(head) { Err(refusal) } else { Ok(None) };
+        };
         Ok(Some(Location { parent: meta.parent(), ..Location::of_file(NAME, meta.id, path.to_owned())? }))
     }
 

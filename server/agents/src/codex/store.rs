@@ -188,6 +188,19 @@ pub fn first_meta(source: impl Read) -> Option<(Meta, Value)> {
     read.ok().and(first)
 }
 
+pub fn no_meta() -> String {
+    let versions = super::VERIFIED.join(", ");
+    format!("it does not start with a whole session_meta record, as the rollouts of Codex {versions} do")
+}
+
+/// Whether any line is one that only a rollout has.
+pub fn has_rollout_records(head: &[u8]) -> bool {
+    jsonl::clean(head).lines().filter_map(|line| serde_json::from_str::<Value>(line).ok()).any(|record| {
+        let kinds = ["session_meta", "response_item", "event_msg", "turn_context"];
+        record["payload"].is_object() && kinds.iter().any(|kind| record["type"] == *kind)
+    })
+}
+
 pub fn stream(path: &Path) -> io::Result<Box<dyn Read>> {
     let file = File::open(path)?;
     Ok(if is_compressed(path) { Box::new(zstd::Decoder::new(file)?) } else { Box::new(file) })

@@ -33,9 +33,7 @@ impl Segment {
     fn open(path: &Path) -> io::Result<(Self, Meta, Value)> {
         let mut bytes = store::open(path, store::UNPACKED_LIMIT)?;
         let Some((meta, payload)) = store::first_meta(&mut bytes) else {
-            let versions = super::VERIFIED.join(", ");
-            let cause = format!("it does not start with a whole session_meta record, as those of Codex {versions} do");
-            return Err(io::Error::other(cause));
+            return Err(io::Error::other(store::no_meta()));
         };
         let end = bytes.seek(SeekFrom::End(0))?;
         Ok((Self { path: path.to_owned(), bytes, end }, meta, payload))

@@ -3,6 +3,7 @@
 mod document;
 mod effects;
 mod origin;
+mod pipe;
 mod read;
 #[cfg(test)]
 mod tests;
@@ -13,6 +14,7 @@ use std::path::{Path, PathBuf};
 
 use keepsake_core::{Item, ItemId, NativeCompaction, Session, State};
 
+pub use self::pipe::{PIPE_PATH, Pipe};
 use crate::jsonl::{self, Change, Follower};
 use crate::{Agent, Context, Draft, Environment, Error, Location, Program, Reader, Result, Scope, Successor};
 
@@ -56,7 +58,10 @@ impl Agent for Json {
         Ok(Some(location))
     }
 
-    fn open(&self, _environment: &Environment, location: &Location) -> Box<dyn Reader> {
+    fn open(&self, environment: &Environment, location: &Location) -> Box<dyn Reader> {
+        if pipe::holds(&location.path) {
+            return Box::new(pipe::PipeReader::new(environment, location));
+        }
         Box::new(ListReader(Follower::new(&location.path)))
     }
 
@@ -69,16 +74,28 @@ impl Agent for Json {
             Some((location, _)) => location.path.clone(),
             None => successor.cwd.canonicalize().unwrap_or_else(|_| successor.cwd.to_owned()).join("messages.json"),
         };
+        let bytes = write::list(successor);
+        if pipe::holds(&beside) {
+            return Ok(Draft { id: pipe::id(&bytes), path: beside, bytes });
+        }
         let stem = beside.file_stem().unwrap_or_default().to_string_lossy();
         let stem = stem.rsplit_once(SUCCESSOR_MARK).map_or(&*stem, |(stem, _)| stem);
         let extension = beside.extension().map_or("json".into(), |extension| extension.to_string_lossy());
         let random = uuid::Uuid::new_v4().as_fields().0;
         let path = beside.with_file_name(format!("{stem}{SUCCESSOR_MARK}{random:08x}.{extension}"));
-        Ok(Draft { id: id(&path), path, bytes: write::list(successor) })
+        Ok(Draft { id: id(&path), path, bytes })
     }
 
     fn read_draft(&self, draft: &Draft) -> Result<Vec<Item>> {
         Ok(session(&draft.bytes, &draft.path)?.items)
+    }
+
+    fn publish(&self, environment: &Environment, _successor: &Successor<'_>, draft: &Draft) -> Result<Location> {
+        if pipe::holds(&draft.path) {
+            return Ok(environment.pipe.publish(draft));
+        }
+        crate::platform::write_new(&draft.path, &draft.bytes)?;
+        Location::of_file(NAME, draft.id.clone(), draft.path.clone())
     }
 
     fn resume_command(&self, _successor: &Successor<'_>, _draft: &Draft) -> Option<Vec<String>> {
@@ -91,12 +108,13 @@ fn id(path: &Path) -> String {
 }
 
 fn session(bytes: &[u8], path: &Path) -> Result<Session> {
-    let session = document::parse(bytes).and_then(read::session).map_err(|cause| {
-        Error::new(format!("{} is not a list of messages: {cause}", path.display())).hint(
-            "Give messages with a \"role\" and \"content\": as a JSON array, under \"messages\", or one to a line.",
-        )
-    })?;
+    let session = document::parse(bytes).and_then(read::session).map_err(|cause| not_a_list(path.display(), &cause))?;
     Ok(Session { cwd: path.parent().map(Path::to_owned), ..session })
+}
+
+fn not_a_list(source: impl std::fmt::Display, cause: &str) -> Error {
+    Error::new(format!("{source} is not a list of messages: {cause}"))
+        .hint("Give messages with a \"role\" and \"content\": as a JSON array, under \"messages\", or one to a line.")
 }
 
 /// The whole file is the window, and its writer may change any of it, so it is read whole.

@@ -6,6 +6,7 @@ pub mod holdings;
 pub mod index;
 pub mod lineage;
 pub mod packs;
+pub mod relayed;
 pub mod scratch;
 pub mod spending;
 #[cfg(test)]

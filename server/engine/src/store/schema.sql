@@ -77,6 +77,16 @@ CREATE TABLE plans (
     plan BLOB NOT NULL
 );
 
+-- What an agent's output stream said of a session's newest compaction, until the transcript says it too.
+CREATE TABLE relayed (
+    session TEXT NOT NULL,
+    agent TEXT NOT NULL,
+    time INTEGER NOT NULL,
+    process INTEGER NOT NULL,
+    record TEXT NOT NULL,
+    PRIMARY KEY (session, agent)
+) WITHOUT ROWID;
+
 -- Fingerprints of values that the user said are not secrets.
 CREATE TABLE cleared (
     project TEXT NOT NULL,
