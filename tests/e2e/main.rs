@@ -2,10 +2,11 @@
 
 mod compact;
 mod docs;
-mod faults;
 #[cfg(unix)]
 mod doctor;
+mod faults;
 mod filter;
+mod formats;
 mod generations;
 mod home;
 mod lsp;

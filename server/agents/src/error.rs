@@ -23,6 +23,14 @@ impl Error {
         Self { is_usage: true, ..Self::new(message) }
     }
 
+    /// For a store with messages of which none can be read, so that it does not pass for an empty session.
+    pub(crate) fn not_understood(agent: &dyn crate::Agent, version: Option<&str>) -> Self {
+        let version = version.map_or("(version unknown)".to_owned(), |it| keepsake_core::text::one_line(it, 40));
+        let (label, verified) = (agent.label(), agent.program().map_or(&[][..], |it| it.verified).join(", "));
+        Self::new(format!("Cannot understand the messages that {label} {version} stored"))
+            .hint(format!("This keepsake was verified with {label} {verified}. Look for a newer one."))
+    }
+
     #[must_use]
     pub fn hint(self, hint: impl Into<String>) -> Self {
         Self { hint: Some(hint.into()), ..self }

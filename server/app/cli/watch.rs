@@ -6,6 +6,7 @@ use std::ops::ControlFlow;
 use clap::Args;
 use keepsake_engine::Result;
 use keepsake_engine::events::{Event, SCHEMA_VERSION};
+use keepsake_engine::history::Phase;
 use serde::Serialize;
 
 use super::Context;
@@ -58,6 +59,11 @@ fn print(
         }
         Event::Occupancy { session, state, occupancy, .. } => {
             (session, format!("{}  {}", output::gauge(occupancy), paint(DIM, name_of(state))))
+        }
+        Event::Compaction { session, compaction, .. }
+            if compaction.phase == Phase::Done && compaction.pre_tokens.is_none() =>
+        {
+            (session, "The compaction succeeded".to_owned())
         }
         Event::Compaction { session, compaction, .. } => (session, paint(PLAIN, compaction.headline())),
     };

@@ -142,7 +142,14 @@ impl TranscriptReader {
 impl Reader for TranscriptReader {
     fn refresh(&mut self) -> Result<Option<Session>> {
         let session = self.read_changes();
-        self.explain(session)
+        let is_blank =
+            |session: &Session| session.items.iter().all(|item| matches!(item.kind, Kind::Injected | Kind::Preamble));
+        match self.explain(session)? {
+            Some(session) if self.live.transcript.has_unknown_messages && is_blank(&session) => {
+                Err(crate::Error::not_understood(&super::ClaudeCode, session.version.as_deref()))
+            }
+            session => Ok(session),
+        }
     }
 
     fn earlier(&mut self, back: usize) -> Result<Option<Session>> {

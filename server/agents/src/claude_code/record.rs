@@ -17,6 +17,8 @@ use crate::jsonl;
 /// The records of a stretch of a transcript, and what its other lines say about the session.
 #[derive(Default)]
 pub struct Transcript {
+    /// Whether a record held a message in a form that we do not know.
+    pub has_unknown_messages: bool,
     pub records: Vec<Record>,
     pub problems: Vec<Problem>,
     pub facts: Facts,
@@ -219,6 +221,7 @@ impl Transcript {
             ));
             Body::Link
         });
+        self.has_unknown_messages |= line.message.is_some() && matches!(body, Body::Link);
         if let Body::Given { items, .. } | Body::Response(Response { items, .. }) = &mut body {
             for item in items {
                 (item.time, item.offsets) = (time, vec![offset]);

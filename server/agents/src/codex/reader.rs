@@ -169,7 +169,12 @@ impl RolloutReader {
 impl Reader for RolloutReader {
     fn refresh(&mut self) -> Result<Option<Session>> {
         let has_changed = self.update().context(|| self.cannot_read())?;
-        Ok(self.loaded.as_ref().filter(|_| has_changed).map(|loaded| self.session(loaded, &loaded.window)))
+        let Some(loaded) = self.loaded.as_ref().filter(|_| has_changed) else { return Ok(None) };
+        let session = self.session(loaded, &loaded.window);
+        if loaded.window.has_unknown_messages && session.items.is_empty() {
+            return Err(crate::Error::not_understood(&super::Codex, session.version.as_deref()));
+        }
+        Ok(Some(session))
     }
 
     fn earlier(&mut self, back: usize) -> Result<Option<Session>> {

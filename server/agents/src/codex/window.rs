@@ -29,6 +29,8 @@ pub struct Position {
 
 #[derive(Default)]
 pub struct Window {
+    /// Whether a record of an unknown kind looked like a message.
+    pub has_unknown_messages: bool,
     entries: Vec<Entry>,
     occurrences: FxHashMap<ItemId, u32>,
     running: Running,
@@ -123,7 +125,7 @@ impl Window {
                 }
                 self.world_states.push(record.payload?.to_owned());
             }
-            _ => {}
+            _ => self.has_unknown_messages |= record.payload.is_some_and(|it| it.get().contains("\"role\"")),
         }
         Some(())
     }
