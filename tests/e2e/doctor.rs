@@ -43,6 +43,7 @@ fn versions_are_compared_with_the_verified_ones_and_nothing_is_written() {
     says(&check("codex", "program"), "note", "upgrade keepsake");
     says(&check("aider", "program"), "note", "upgrade the agent");
     says(&check("opencode", "program"), "note", "not on the PATH");
+    says(&check("codex", "hooks"), "note", "keepsake setup codex");
     assert!(!home.data().exists());
 }
 
@@ -61,4 +62,16 @@ fn each_fault_is_named_with_a_fix() {
     says(&check("opencode", "sessions"), "fault", "opencode.db");
     says(&check("keepsake", "store"), "fault", "backup");
     says(&check("keepsake", "settings"), "fault", "windw");
+}
+
+#[test]
+fn hooks_whose_launcher_is_gone_are_a_fault_that_setup_repairs() {
+    let home = Home::new();
+    let hooks = || doctor(&home, &[("claude", "echo 2.1.358")]).1("claude-code", "hooks");
+    home.run(&["setup", "claude-code", "--yes"]);
+    says(&hooks(), "ok", "set up");
+    fs::remove_file(home.data().join("bin/keepsake")).unwrap();
+    says(&hooks(), "fault", "keepsake setup claude-code");
+    home.run(&["setup", "claude-code", "--yes"]);
+    says(&hooks(), "ok", "set up");
 }

@@ -75,6 +75,7 @@ impl Engine {
         let findings = [
             ("program", Some(judge_version(program, version))),
             ("sessions", self.check_sessions(agent).or_else(none)),
+            ("hooks", agent.setup().filter(|_| is_installed).map(|_| self.check_hooks(agent.name()))),
         ];
         findings.into_iter().filter_map(|(check, finding)| Some(finding?.about(agent.name(), check))).collect()
     }
@@ -112,6 +113,15 @@ impl Engine {
         let stores = agent.stores(&self.environment, &self.environment.cwd);
         let found = format!("{} in {}", counted(locations.len(), "session"), stores.first()?.display());
         Some(self.snapshot(newest).map_or_else(|error| Finding::fault(error, fix), |_| Finding::ok(found)))
+    }
+
+    fn check_hooks(&self, agent: &str) -> Finding {
+        let (fix, launcher) = (Some(format!("Run `keepsake setup {agent}`.")), self.launcher());
+        match self.is_set_up(agent) {
+            false => Finding(Health::Note, "not set up".to_owned(), fix),
+            true if launcher.exists() => Finding::ok("set up"),
+            true => Finding(Health::Fault, format!("they run {}, which is gone", launcher.display()), fix),
+        }
     }
 
     fn check_store(&self) -> Finding {
