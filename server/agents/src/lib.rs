@@ -18,8 +18,8 @@ mod opencode;
 pub mod platform;
 pub mod setup;
 pub mod shell;
-pub mod summarizer;
 mod stream;
+pub mod summarizer;
 
 pub use agent::{Agent, Draft, Location, Program, Reader, Scope, Successor};
 pub use claude_code::demo;

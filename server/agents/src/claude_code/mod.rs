@@ -10,8 +10,8 @@ mod record;
 mod registry;
 mod setup;
 mod store;
-mod summarizer;
 mod stream;
+mod summarizer;
 #[cfg(test)]
 mod tests;
 mod tools;
