@@ -7,7 +7,7 @@ use xxhash_rust::xxh3::xxh3_64;
 
 use super::slate::Entry;
 use super::{Plan, Request};
-use crate::{Item, ItemId, Journal, Outcome};
+use crate::{Effect, Item, ItemId, Journal, Outcome};
 
 /// Enough of an item to notice that it changed.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -53,7 +53,11 @@ impl Plan {
             if index >= self.covered.len() {
                 self.after += decision.tokens_after;
                 self.decisions.push(decision);
-                self.history.extend(entry.into_successor());
+                // The digest has not seen this change to the todo list, so the next one must take it as new.
+                let changes_todos =
+                    item.effects.iter().any(|effect| matches!(effect, Effect::Todos(_) | Effect::Task(_)));
+                let age = item.age + u32::from(!changes_todos);
+                self.history.extend(entry.into_successor().map(|kept| Item { age, ..kept }));
             } else if let Some(waiting) = self.history.iter_mut().find(|kept| kept.id == item.id)
                 && let Some(previewed) = self.decisions.iter_mut().find(|previewed| previewed.id == item.id)
                 && let Some(answered) = entry.into_successor()

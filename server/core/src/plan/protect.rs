@@ -13,7 +13,8 @@ const HIGH_DETAIL_TOKENS: u64 = 400;
 pub(super) fn apply(slate: &mut Slate<'_>) {
     let request = slate.request;
     let tail = tail_start(&slate.entries, request.options.keep_recent.unwrap_or(request.options.profile.keep_recent()));
-    let first_task = first_task(&slate.entries);
+    // An agent stores a command such as `/model opus` as tagged text, and the task then comes after it.
+    let first_tasks = [first_task(&slate.entries, |_| true), first_task(&slate.entries, |text| !text.starts_with('<'))];
     for index in 0..slate.entries.len() {
         let entry = &mut slate.entries[index];
         entry.is_in_tail = index >= tail;
@@ -34,7 +35,7 @@ pub(super) fn apply(slate: &mut Slate<'_>) {
             });
         } else if request.options.only.as_ref().is_some_and(|only| !only.contains(&entry.original.id)) {
             entry.protect("not selected");
-        } else if Some(index) == first_task && !entry.treatment.is_marked {
+        } else if first_tasks.contains(&Some(index)) && !entry.treatment.is_marked {
             entry.protect("the first task");
         } else if entry.treatment.policy == Policy::DropOk && entry.is_open() {
             entry.remove(Action::Drop, format!("drop_ok, by {origin}"));
@@ -43,7 +44,7 @@ pub(super) fn apply(slate: &mut Slate<'_>) {
             let entry = &mut slate.entries[index];
             match entry.original.kind {
                 _ if entry.treatment.is_pinned() => entry.protect(format!("pinned by {origin}")),
-                _ if Some(index) == first_task => entry.protect("the first task"),
+                _ if first_tasks.contains(&Some(index)) => entry.protect("the first task"),
                 Kind::Instructions => entry.protect("instructions that the agent would not load again"),
                 _ => {}
             }
@@ -78,9 +79,12 @@ fn tail_start(entries: &[Entry<'_>], keep: KeepRecent) -> usize {
 }
 
 /// The earliest prompt among those that have stayed longest, since returning items are put before it.
-fn first_task(entries: &[Entry<'_>]) -> Option<usize> {
+fn first_task(entries: &[Entry<'_>], counts: fn(&str) -> bool) -> Option<usize> {
     let is_task = |entry: &Entry| entry.original.kind == Kind::Prompt && entry.original.id.letter() != NOTE_LETTER;
-    let tasks = entries.iter().enumerate().filter(|(_, entry)| is_task(entry) && !entry.is_returning);
+    let tasks = entries
+        .iter()
+        .enumerate()
+        .filter(|(_, entry)| is_task(entry) && !entry.is_returning && counts(&entry.original.text));
     tasks.min_by_key(|(_, entry)| std::cmp::Reverse(entry.original.age)).map(|(index, _)| index)
 }
 
