@@ -4,6 +4,9 @@ use std::collections::BTreeSet;
 
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
+use xxhash_rust::xxh3::xxh3_64;
+
+use crate::{Item, ItemId};
 
 /// Tags that pin.
 pub const PINNING_TAGS: [&str; 2] = ["goal", "constraint"];
@@ -114,6 +117,33 @@ pub struct Mark {
     pub rule: Rule,
     /// The item's age when the rule's counts were set, since they count from then.
     pub counted_from: u32,
+    /// Where the window repeats this item, once `drop_always` has purged our only copy of it.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub echo: Option<Echo>,
+}
+
+/// Finds a forbidden text again in an item that repeats it, without holding the text.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Echo {
+    pub holder: ItemId,
+    span: std::ops::Range<usize>,
+    hash: u64,
+}
+
+impl Echo {
+    pub fn find(text: &str, holder: &Item) -> Option<Self> {
+        let start = holder.full_text().find(text)?;
+        Some(Self { holder: holder.id, span: start..start + text.len(), hash: xxh3_64(text.as_bytes()) })
+    }
+
+    /// `None` once the holder has been redacted or shortened.
+    pub fn text_in(&self, holder: &Item) -> Option<String> {
+        holder
+            .full_text()
+            .get(self.span.clone())
+            .filter(|text| xxh3_64(text.as_bytes()) == self.hash)
+            .map(str::to_owned)
+    }
 }
 
 impl Mark {

@@ -1,6 +1,6 @@
 //! Pins, tags, policies and notes.
 
-use keepsake_core::marks::{DISCARDED_TAG, PINNING_TAGS};
+use keepsake_core::marks::{DISCARDED_TAG, Echo, PINNING_TAGS};
 use keepsake_core::plan::KeepRecent;
 use keepsake_core::secrets::Redactor;
 use keepsake_core::suggest::{self, Suggestion};
@@ -56,7 +56,12 @@ impl Engine {
             }
             None => self.archived(snapshot, *id)?.ok_or_else(|| crate::recall::unknown(*id)),
         };
-        self.change_marks(snapshot, &ids.iter().map(find).collect::<Result<Vec<_>>>()?, change)
+        let items = ids.iter().map(find).collect::<Result<Vec<_>>>()?;
+        if *change == Change::Pin && !items.is_empty() && items.iter().all(|item| item.kind == Kind::Reasoning) {
+            return Err(Error::new("Reasoning cannot be pinned: a provider refuses it in a changed history")
+                .hint("Put what matters of it into a note, with `keepsake note`."));
+        }
+        self.change_marks(snapshot, &items, change)
     }
 
     fn change_marks(&self, snapshot: &Snapshot, items: &[Item], change: &Change) -> Result<Vec<Marked>> {
@@ -148,9 +153,18 @@ impl Engine {
             let present = snapshot.item(*id);
             let is_pinned = |item: &Item| Treatment::of(item, Some(mark), &[], &snapshot.settings.root).is_pinned();
             let age = present.map_or(mark.counted_from, |item| item.age);
+            let is_spent_essence = id.letter() == NOTE_LETTER && mark.rule.keep_verbatim_until == Some(0);
             let is_wanted = present.is_none_or(|item| item.abridged)
-                && is_pinned(&Item { age, ..Item::new(Kind::Prompt, &[], "") });
-            if is_wanted && let Some(item) = self.archived(snapshot, *id)?.filter(|item| item.kind != Kind::Reasoning) {
+                && (is_spent_essence || is_pinned(&Item { age, ..Item::new(Kind::Prompt, &[], "") }));
+            // An essence that went into a successor is still owed to a window that is older than it.
+            let is_owed = |item: &Item| {
+                let opening = snapshot.session.items.iter().rfind(|item| item.kind == Kind::Summary);
+                !is_spent_essence || opening.is_none_or(|opening| opening.time.is_some() && opening.time < item.time)
+            };
+            if is_wanted
+                && let Some(item) =
+                    self.archived(snapshot, *id)?.filter(|item| item.kind != Kind::Reasoning && is_owed(item))
+            {
                 waiting.push(Item { age, ..item });
             }
         }
@@ -218,6 +232,15 @@ fn purge(db: &Db, lineage: i64, snapshot: &Snapshot, items: &[Item]) -> Sql<()> 
     for item in items.iter().chain(attachments) {
         originals.push(archive::get(db, lineage, item.id)?.map_or_else(|| item.clone(), |(_, original)| original));
         archive::delete(db, item.id)?;
+    }
+    let mut marks = lineage::marks(db, lineage)?;
+    for original in originals.iter().filter(|original| snapshot.item(original.id).is_none_or(|item| item.abridged)) {
+        if let Some((text, _)) = forbidden_text(original)
+            && let Some(echo) = snapshot.session.items.iter().find_map(|holder| Echo::find(&text, holder))
+            && let Some(mark) = marks.remove(&original.id)
+        {
+            lineage::set_mark(db, lineage, original.id, &Mark { echo: Some(echo), ..mark })?;
+        }
     }
     scratch::clear(db)?;
     purge_copies(db, lineage, &Redactor::new(originals.iter().filter_map(forbidden_text)), &originals)

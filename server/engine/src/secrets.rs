@@ -3,22 +3,48 @@
 use std::borrow::Cow;
 use std::io::BufRead;
 use std::path::PathBuf;
+use std::sync::OnceLock;
 
 use keepsake_core::secrets::{self, Redactor, Secret};
 use keepsake_core::{Checkpoint, Effect, Item, ItemId, Kind, Policy};
 use serde::Serialize;
 
 use crate::store::{archive, compactions, lineage, scratch};
-use crate::{Engine, Error, Result, Snapshot};
+use crate::{Agent, Engine, Environment, Error, Location, Result, Snapshot};
 
 /// A shorter `drop_always` text, such as "continue", is too common to hunt for in other items.
 const DISTINCTIVE_BYTES: usize = 24;
+const DROPPED: &str = "dropped text";
+/// A shorter word in a title is not taken for a secret or the start of one.
+const LEAST_ODD_WORD: usize = 5;
 
 pub(crate) struct Scan {
     /// Each secret once, with the items that hold it.
     found: Vec<(Secret, Vec<ItemId>)>,
     /// Replaces the secrets alone.
     masker: Redactor,
+}
+
+/// The secrets of the window before this one. The agent's summary can repeat a value without what gave it away.
+pub(crate) struct Inherited {
+    environment: Environment,
+    back: usize,
+    secrets: OnceLock<Vec<Secret>>,
+}
+
+impl Inherited {
+    /// For the window that is `back` compactions before the live one.
+    pub fn new(environment: &Environment, back: usize) -> Self {
+        Self { environment: environment.clone(), back: back + 1, secrets: OnceLock::new() }
+    }
+
+    fn secrets(&self, agent: &dyn Agent, location: &Location) -> &[Secret] {
+        self.secrets.get_or_init(|| {
+            let window = agent.open(&self.environment, location).earlier(self.back).ok().flatten().unwrap_or_default();
+            let mut seen = rustc_hash::FxHashSet::default();
+            window.items.iter().flat_map(secrets::in_item).filter(|secret| seen.insert(secret.value.clone())).collect()
+        })
+    }
 }
 
 /// A secret, without its value.
@@ -51,13 +77,21 @@ impl Snapshot {
                 .iter()
                 .flat_map(|item| secrets::in_item(item).into_iter().map(|secret| (secret, Some(item.id))));
             let elsewhere = secrets::in_text(&self.session.native.to_string()).into_iter().map(|secret| (secret, None));
-            for (secret, item) in in_items.chain(elsewhere).filter(|(secret, _)| self.counts_as_secret(secret)) {
+            let earlier =
+                if self.session.has_earlier { self.inherited.secrets(self.agent, &self.location) } else { &[] };
+            let repeated = earlier.iter().flat_map(|secret| {
+                let holders = self.session.items.iter().filter(|item| item.full_text().contains(&secret.value));
+                holders.map(|item| (secret.clone(), Some(item.id)))
+            });
+            for (secret, item) in
+                in_items.chain(elsewhere).chain(repeated).filter(|(secret, _)| self.counts_as_secret(secret))
+            {
                 let place = *places.entry(secret.value.clone()).or_insert(found.len());
                 if place == found.len() {
                     found.push((secret, Vec::new()));
                 }
                 let items = &mut found[place].1;
-                items.extend(item.filter(|item| items.last() != Some(item)));
+                items.extend(item.filter(|item| !items.contains(item)));
             }
             Scan { masker: Redactor::new(found.iter().map(|(secret, _)| labelled(secret))), found }
         })
@@ -103,7 +137,25 @@ impl Snapshot {
             .iter()
             .zip(&self.treatments)
             .filter(|(_, treatment)| treatment.policy == Policy::DropAlways);
-        Redactor::new(secrets.chain(dropped.filter_map(|(item, _)| forbidden_text(item))))
+        let purged = self.marks.values().filter(|mark| mark.rule.policy == Some(Policy::DropAlways));
+        let echoes =
+            purged.filter_map(|mark| mark.echo.as_ref()).filter_map(|echo| echo.text_in(self.item(echo.holder)?));
+        let echoes = echoes.map(|text| (text, DROPPED.to_owned()));
+        Redactor::new(secrets.chain(dropped.filter_map(|(item, _)| forbidden_text(item))).chain(echoes))
+    }
+
+    /// The start of `text` as one line, with no secret of the window in it, whole or cut short.
+    pub(crate) fn safe_start(&self, text: &str, characters: usize) -> String {
+        let line = keepsake_core::text::one_line(&self.without_own_secrets(text), characters);
+        // Gauges need a title at each append, so only one that could hold a value is worth a scan of the window.
+        let is_plain = |word: &str| {
+            let word = word.trim_matches(|letter| "\"'`()[].,:;?".contains(letter));
+            word.len() < LEAST_ODD_WORD || word.chars().skip(1).all(char::is_lowercase)
+        };
+        if line.split(' ').all(is_plain) {
+            return line;
+        }
+        keepsake_core::text::one_line(&self.without_own_secrets(&self.scan().masker.text(text)), characters)
     }
 }
 
@@ -113,7 +165,7 @@ pub(crate) fn forbidden_text(item: &Item) -> Option<(String, String)> {
     let is_stock =
         item.effects.iter().any(|effect| matches!(effect, Effect::Edit { .. } | Effect::Todos(_) | Effect::Task(_)));
     let is_distinctive = item.text.trim().len() >= DISTINCTIVE_BYTES && !is_stock && item.kind != Kind::Summary;
-    is_distinctive.then(|| (item.text.trim().to_owned(), "dropped text".to_owned()))
+    is_distinctive.then(|| (item.text.trim().to_owned(), DROPPED.to_owned()))
 }
 
 impl Engine {

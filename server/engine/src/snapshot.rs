@@ -11,7 +11,7 @@ use keepsake_core::{
 use serde::Serialize;
 
 use crate::config::Settings;
-use crate::secrets::Scan;
+use crate::secrets::{Inherited, Scan};
 use crate::store::{compactions, lineage};
 use crate::{Agent, Engine, Error, Location, Result};
 
@@ -35,6 +35,7 @@ pub struct Snapshot {
     pub(crate) lineage: Option<i64>,
     pub(crate) cleared: Vec<String>,
     pub(crate) scan: OnceLock<Scan>,
+    pub(crate) inherited: Arc<Inherited>,
 }
 
 /// A row of `items`.
@@ -67,10 +68,14 @@ impl Snapshot {
             .map(|(item, _)| item)
             .filter(|item| item.kind == Kind::Prompt && item.id.letter() != keepsake_core::NOTE_LETTER);
         // The agent's title can be the words of an item that is now forbidden.
-        let is_trusted = !self.marks.values().any(|mark| mark.rule.policy == Some(Policy::DropAlways));
+        let is_forbidden_prompt = |(item, treatment): (&Item, &Treatment)| {
+            item.kind == Kind::Prompt && treatment.policy == Policy::DropAlways
+        };
+        let is_trusted =
+            !forbids_any(&self.marks) && !self.session.items.iter().zip(&self.treatments).any(is_forbidden_prompt);
         let title =
             self.session.title.as_deref().filter(|_| is_trusted).or_else(|| prompts.next().map(|item| &*item.text))?;
-        Some(text::one_line(&self.without_own_secrets(title), TITLE_CHARACTERS))
+        Some(self.safe_start(title, TITLE_CHARACTERS))
     }
 
     pub fn breakdown(&self) -> Breakdown {
@@ -106,6 +111,10 @@ impl Snapshot {
     }
 }
 
+fn forbids_any(marks: &Marks) -> bool {
+    marks.values().any(|mark| mark.rule.policy == Some(Policy::DropAlways))
+}
+
 /// Follows one session. Its methods block, so a server calls them off its async threads.
 pub struct Tracked {
     engine: Engine,
@@ -136,7 +145,10 @@ impl Engine {
     /// The window before the agent's `back`th newest compaction, counting from 1.
     pub fn earlier(&self, location: &Location, back: usize) -> Result<Option<Snapshot>> {
         let (agent, mut reader) = self.open(location)?;
-        Ok(reader.earlier(back)?.map(|session| self.snapshot_of(agent, location, session, State::Ended)))
+        let inherited = Arc::new(Inherited::new(&self.environment, back));
+        Ok(reader
+            .earlier(back)?
+            .map(|session| Snapshot { inherited, ..self.snapshot_of(agent, location, session, State::Ended) }))
     }
 
     pub(crate) fn native_compactions(&self, location: &Location) -> Result<Vec<NativeCompaction>> {
@@ -168,6 +180,12 @@ impl Engine {
             journal.apply(&mut session);
         }
         let measure = Measure::of(&session);
+        // The agent's copy of our digest can quote what was forbidden since. Ours has been purged.
+        if let Some((index, id)) = session.digest().filter(|_| forbids_any(&stored.marks))
+            && let Ok(Some(digest)) = self.store.read(|db| compactions::digest(db, id))
+        {
+            session.items[index].set_text(digest);
+        }
         let window_of = |tokens: Option<u64>, source| tokens.map(|tokens| Window { tokens, source });
         let window = window_of(settings.config.window, WindowSource::Setting)
             .or(window_of(stored.stated_window, WindowSource::Agent))
@@ -188,6 +206,7 @@ impl Engine {
             lineage: stored.lineage,
             cleared: stored.cleared,
             scan: OnceLock::new(),
+            inherited: Arc::new(Inherited::new(&self.environment, 0)),
         }
     }
 
@@ -253,7 +272,13 @@ impl Tracked {
             return Ok(false);
         }
         self.store_version = store_version;
-        self.snapshot = Arc::new(self.engine.snapshot_of(self.agent, &location, self.session.clone(), state));
+        let mut snapshot = self.engine.snapshot_of(self.agent, &location, self.session.clone(), state);
+        let opening =
+            |session: &Session| session.items.iter().find(|item| item.kind == Kind::Summary).map(|item| item.id);
+        if opening(&snapshot.session) == opening(&self.snapshot.session) {
+            snapshot.inherited = self.snapshot.inherited.clone();
+        }
+        self.snapshot = Arc::new(snapshot);
         Ok(true)
     }
 }

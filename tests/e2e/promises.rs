@@ -1,0 +1,126 @@
+//! Roundabout ways in which the user's words could be lost, or forbidden text could go on.
+
+use std::fs::read_to_string;
+
+use serde_json::{Value, json};
+
+use crate::home::{Home, Transcript, fake_key};
+
+const PRIVATE: &str = "the merger with ContosoCorp closes on Friday";
+
+fn started() -> (Home, Transcript) {
+    let home = Home::new();
+    let transcript = home.transcript("first");
+    (home, transcript)
+}
+
+/// It has no known format, so only the name before it gives it away.
+fn password() -> String {
+    fake_key()[4..22].to_owned()
+}
+
+fn on(home: &Home, transcript: &Transcript, arguments: &[&str]) -> Value {
+    home.json(&[arguments, &["-s", transcript.path.to_str().unwrap()]].concat())
+}
+
+fn compacted(home: &Home, transcript: &Transcript, options: &[&str]) -> (Transcript, String) {
+    let outcome = on(home, transcript, &[&["compact", "--apply"], options].concat());
+    let next = home.resume(outcome["session"]["path"].as_str().unwrap().as_ref());
+    let text = read_to_string(&next.path).unwrap();
+    (next, text)
+}
+
+fn document(home: &Home, transcript: &Transcript) -> String {
+    read_to_string(home.run(&["open", "-s", transcript.path.to_str().unwrap()]).trim()).unwrap()
+}
+
+fn id_of(home: &Home, transcript: &Transcript, words: &str) -> String {
+    let items = on(home, transcript, &["items"]);
+    let item = items.as_array().unwrap().iter().find(|item| item["preview"].as_str().unwrap().contains(words));
+    item.unwrap()["id"].as_str().unwrap().to_owned()
+}
+
+#[test]
+fn a_title_holds_no_start_of_a_secret_that_another_item_gave_away() {
+    let (home, mut transcript) = started();
+    transcript.prompt(&format!("Please sign in to the staging database for me using {} now", password()));
+    transcript.read(".env", &format!("DB_PASSWORD={}", password())).work(4);
+    let shown = [on(&home, &transcript, &["status"]).to_string(), document(&home, &transcript)].concat();
+    assert!(!(shown + &compacted(&home, &transcript, &[]).1).contains(&password()[..6]));
+}
+
+#[test]
+fn a_secret_stays_one_when_the_agents_summary_repeats_it() {
+    let (home, mut transcript) = started();
+    transcript.prompt("Log in.").read(".env", &format!("DB_PASSWORD={}", password()));
+    transcript.compact(&format!("We got in with {}", password())).work(4);
+    let (next, written) = compacted(&home, &transcript, &[]);
+    assert!(written.contains("We got in with [redacted") && !written.contains(&password()));
+    assert!(!(document(&home, &transcript) + &document(&home, &next)).contains(&password()));
+}
+
+#[test]
+fn a_digest_stops_quoting_what_is_forbidden_later() {
+    let (home, mut transcript) = started();
+    transcript.work(4).prompt(&format!("Private: {PRIVATE}, {}", "and more ".repeat(30))).answer("Noted.");
+    let (next, _) = compacted(&home, &transcript, &[]);
+    on(&home, &next, &["mark", &id_of(&home, &next, "Private"), "--policy", "drop_always"]);
+    let digest = on(&home, &next, &["recall", &id_of(&home, &next, "keepsake-digest")]).to_string();
+    assert!(!(digest + &document(&home, &next)).contains("Contoso"));
+}
+
+#[test]
+fn forbidding_an_archived_item_reaches_its_copy_in_the_window() {
+    let (home, mut transcript) = started();
+    transcript.prompt("Start.").read("deal.txt", PRIVATE).work(4).prompt(&format!("It says: {PRIVATE}")).work(2);
+    let original = id_of(&home, &transcript, "deal.txt");
+    let (mut next, _) = compacted(&home, &transcript, &["--budget", "0"]);
+    on(&home, &next, &["mark", &original, "--policy", "drop_always"]);
+    assert!(!document(&home, &next).contains(PRIVATE));
+    assert!(compacted(&home, next.work(4), &[]).1.contains("It says: [redacted dropped text]"));
+    assert!(!home.stores(PRIVATE));
+}
+
+#[test]
+fn an_essence_is_not_spent_by_a_successor_that_was_never_resumed() {
+    let (home, mut transcript) = started();
+    on(&home, transcript.work(4), &["note", "--essence", "Mind the cache"]);
+    compacted(&home, &transcript, &[]);
+    let (mut next, mut text) = compacted(&home, transcript.work(1), &[]);
+    assert!(text.contains("Mind the cache"));
+    for _ in 0..2 {
+        (next, text) = compacted(&home, next.work(4), &[]);
+        assert!(!text.contains("Mind the cache"));
+    }
+}
+
+#[test]
+fn the_first_task_stays_when_a_command_came_before_it() {
+    let (home, mut transcript) = started();
+    let task = "word ".repeat(9_000);
+    transcript.prompt("<command-name>/model</command-name>\n<command-args>opus</command-args>");
+    transcript.prompt(&task).answer("Yes.");
+    for _ in 0..4 {
+        transcript.prompt(&"more ".repeat(7_000)).answer("Yes.");
+    }
+    assert!(compacted(&home, transcript.work(4), &[]).1.contains(&task));
+}
+
+#[test]
+fn work_that_was_finished_after_the_preview_is_not_pending_in_the_next_digest() {
+    let (home, mut transcript) = started();
+    let todos = |status: &str| json!({"todos": [{"content": "Ship it", "status": status}]});
+    transcript.prompt("Start.").tool("TodoWrite", todos("pending"), "Saved.").work(4);
+    let plan = on(&home, &transcript, &["compact"])["planId"].take();
+    transcript.tool("TodoWrite", todos("completed"), "Saved.");
+    let (mut next, _) = compacted(&home, &transcript, &["--plan", plan.as_str().unwrap()]);
+    assert!(compacted(&home, next.work(4), &[]).1.contains("- [done] Ship it"));
+}
+
+#[test]
+fn a_pin_that_could_not_be_kept_is_refused() {
+    let (home, mut transcript) = started();
+    let thought = json!({"type": "thinking", "thinking": "Deep.", "signature": "s"});
+    transcript.prompt("Start.").record(json!({"type": "assistant", "message": {"id": "m", "content": [thought]}}));
+    assert!(home.fail(1, &["pin", "1"]).contains("Reasoning cannot be pinned"));
+}
