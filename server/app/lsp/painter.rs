@@ -6,14 +6,16 @@ use std::sync::Arc;
 use std::sync::mpsc::Receiver;
 use std::time::Duration;
 
+use keepsake_core::State;
 use serde_json::json;
 use tower_lsp_server::gen_lsp_types::Diagnostic;
 
-use super::address::{View, file_of};
+use super::address::{Address, View, file_of};
 use super::documents::{Document, Target, write_file};
 use super::editor::{DocumentChanged, TreeChanged};
 use super::features::{Scene, diagnostics};
 use super::followed::Seen;
+use super::gauge::is_unfinished;
 use super::server::Server;
 
 /// A busy agent appends many times a second, and the client reads a whole document each time that it is told.
@@ -29,6 +31,8 @@ struct Painted {
 #[derive(Default)]
 struct Painter {
     documents: HashMap<String, Painted>,
+    /// What was published for sessions whose documents are not open, by URI.
+    unopened: HashMap<String, Vec<Diagnostic>>,
     sessions: Vec<Arc<Seen>>,
 }
 
@@ -41,6 +45,33 @@ pub fn run(server: &Server, requests: &Receiver<()>) {
 }
 
 impl Painter {
+    fn paint_unopened(&mut self, server: &Server, open: &[Document]) {
+        let (primary, mut wanted) = (server.primary(), HashMap::new());
+        for followed in server.followed() {
+            let (seen, live) = (followed.seen(), Address::Session(followed.key.clone(), View::Live));
+            let is_open = open.iter().any(|document| match document.target(server) {
+                Target::Ours(address) => *address == live,
+                Target::Transcript(key) => *key == followed.key,
+                Target::ProjectFile(_) | Target::Other => false,
+            });
+            // The day's finished sessions would fill the editor's list of problems.
+            let matters = seen.state != State::Ended
+                || primary.as_ref().is_some_and(|primary| primary.key == followed.key)
+                || seen.last_compaction.as_ref().is_some_and(is_unfinished);
+            if matters && !is_open {
+                wanted.insert(server.uri(&seen, View::Live).0, diagnostics::of_unopened(&followed));
+            }
+        }
+        wanted.retain(|_, found| !found.is_empty());
+        for uri in self.unopened.keys().filter(|uri| !wanted.contains_key(*uri)) {
+            server.editor.diagnostics(uri.clone().into(), Vec::new());
+        }
+        for (uri, found) in wanted.iter().filter(|(uri, found)| self.unopened.get(*uri) != Some(found)) {
+            server.editor.diagnostics(uri.clone().into(), found.clone());
+        }
+        self.unopened = wanted;
+    }
+
     fn paint(&mut self, server: &Server) {
         let sessions: Vec<_> = server.followed().iter().map(|followed| followed.seen()).collect();
         let is_same = sessions.iter().map(Arc::as_ptr).eq(self.sessions.iter().map(Arc::as_ptr));
@@ -50,6 +81,7 @@ impl Painter {
         for (closed, _) in self.documents.extract_if(|uri, _| !server.documents.contains_key(uri)) {
             server.editor.diagnostics(closed.into(), Vec::new());
         }
+        self.paint_unopened(server, &open);
         for document in &open {
             let painted = self.documents.entry(document.uri.0.clone()).or_default();
             painted.update_text(server, document);

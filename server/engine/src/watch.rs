@@ -51,6 +51,8 @@ pub struct Watcher {
     waker: Waker,
     folders: BTreeSet<PathBuf>,
     files: BTreeSet<PathBuf>,
+    /// Folders that cannot be watched until an agent creates them.
+    absent: Vec<PathBuf>,
     next_search: Instant,
     last_search: Instant,
 }
@@ -66,7 +68,7 @@ impl Default for Watcher {
         });
         let events = events.inspect_err(|error| tracing::warn!("Cannot watch files: {error}")).ok();
         let (folders, files, now) = (BTreeSet::new(), BTreeSet::new(), Instant::now());
-        Self { events, signals, waker, folders, files, next_search: now, last_search: now }
+        Self { events, signals, waker, folders, files, absent: Vec::new(), next_search: now, last_search: now }
     }
 }
 
@@ -83,6 +85,7 @@ impl Watcher {
             .flat_map(|agent| projects.iter().flat_map(|project| agent.stores(engine.environment(), project)));
         let mut wanted: BTreeSet<PathBuf> =
             files.iter().filter_map(|file| file.parent()).map(Path::to_owned).chain(stores).collect();
+        self.absent = wanted.iter().filter(|folder| !folder.exists()).cloned().collect();
         if let Some(events) = &mut self.events {
             for folder in self.folders.difference(&wanted) {
                 let _ = events.unwatch(folder);
@@ -91,6 +94,10 @@ impl Watcher {
             wanted.retain(|folder| {
                 self.folders.contains(folder) || events.watch(folder, RecursiveMode::NonRecursive).is_ok()
             });
+        }
+        // A session that arrived between the search and the new watch has sent no event.
+        if !wanted.is_subset(&self.folders) {
+            self.next_search = self.next_search.min(self.last_search + SEARCH_AT_MOST);
         }
         (self.folders, self.files) = (wanted, files);
     }
@@ -110,7 +117,7 @@ impl Watcher {
             }
         }
         let now = Instant::now();
-        if due == Some(Due::Search) || now >= self.next_search {
+        if due == Some(Due::Search) || now >= self.next_search || self.absent.iter().any(|folder| folder.exists()) {
             (self.last_search, self.next_search) = (now, now + SEARCH);
             return Due::Search;
         }

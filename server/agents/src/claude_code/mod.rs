@@ -46,8 +46,8 @@ impl Agent for ClaudeCode {
         Some(Program { binary: "claude", verified: &["2.1.296", "2.1.358"] })
     }
 
-    fn stores(&self, environment: &Environment, _folder: &Path) -> Vec<PathBuf> {
-        vec![store::projects(environment)]
+    fn stores(&self, environment: &Environment, folder: &Path) -> Vec<PathBuf> {
+        vec![store::projects(environment), store::projects(environment).join(store::encode(folder))]
     }
 
     fn find(&self, environment: &Environment, scope: Scope<'_>) -> Result<Vec<Location>> {

@@ -11,6 +11,7 @@ use super::Scene;
 use crate::lsp::address::View;
 use crate::lsp::buffer::Buffer;
 use crate::lsp::documents::{Document, Target};
+use crate::lsp::followed::Followed;
 use crate::lsp::gauge::Gauge;
 use crate::lsp::server::Server;
 use crate::lsp::{editor, lock};
@@ -44,6 +45,31 @@ pub fn of(server: &Server, document: &Document) -> Vec<Diagnostic> {
     }
     let notices = Scene::of(server, document).map(|scene| notices(&scene)).unwrap_or_default();
     notices.into_iter().map(|notice| notice.diagnostic).collect()
+}
+
+/// What the user should learn of a session without opening its document: pressure, overflow and compactions.
+pub fn of_unopened(followed: &Followed) -> Vec<Diagnostic> {
+    let (seen, empty) = (followed.seen(), Buffer::new(String::new(), false));
+    let urgent = seen.diagnose_session().into_iter().filter(|found| matches!(found.code, "pressure" | "overflow"));
+    let compaction = lock(&followed.failure).clone().or_else(|| seen.last_compaction.clone());
+    let compaction =
+        compaction.map(|last| diagnostic(&empty, 0, severity_after(&last), "compaction", &last.headline()));
+    urgent
+        .map(|found| diagnostic(&empty, 0, severity_of(&found), found.code, &found.message))
+        .chain(compaction)
+        .collect()
+}
+
+fn severity_of(diagnosis: &Diagnosis) -> DiagnosticSeverity {
+    match diagnosis.severity {
+        Severity::Information => DiagnosticSeverity::Information,
+        Severity::Warning => DiagnosticSeverity::Warning,
+        Severity::Error => DiagnosticSeverity::Error,
+    }
+}
+
+fn severity_after(compaction: &Compaction) -> DiagnosticSeverity {
+    if compaction.phase == Phase::Failed { DiagnosticSeverity::Error } else { DiagnosticSeverity::Information }
 }
 
 pub fn notices(scene: &Scene<'_>) -> Vec<Notice> {
@@ -85,11 +111,7 @@ fn diagnosed(scene: &Scene<'_>, diagnosis: &Diagnosis) -> Option<Notice> {
         (None, Some(offset)) if scene.is_transcript => scene.buffer.line_at(offset as usize),
         _ => 0,
     };
-    let severity = match diagnosis.severity {
-        Severity::Information => DiagnosticSeverity::Information,
-        Severity::Warning => DiagnosticSeverity::Warning,
-        Severity::Error => DiagnosticSeverity::Error,
-    };
+    let severity = severity_of(diagnosis);
     let fixes = match &diagnosis.remedy {
         None => Vec::new(),
         Some(Remedy::Compact) => compact_or_preview(scene),
@@ -105,12 +127,13 @@ fn diagnosed(scene: &Scene<'_>, diagnosis: &Diagnosis) -> Option<Notice> {
 }
 
 fn compacted(scene: &Scene<'_>, compaction: &Compaction) -> Notice {
-    let (severity, fixes) = match compaction.phase {
-        Phase::Failed => (DiagnosticSeverity::Error, compact_or_preview(scene)),
+    let severity = severity_after(compaction);
+    let fixes = match compaction.phase {
+        Phase::Failed => compact_or_preview(scene),
         Phase::AwaitingResume => {
-            (DiagnosticSeverity::Information, vec![scene.command("resume", "Resume the compacted session", json!({}))])
+            vec![scene.command("resume", "Resume the compacted session", json!({}))]
         }
-        _ => (DiagnosticSeverity::Information, Vec::new()),
+        _ => Vec::new(),
     };
     let summary = scene.seen.session.items.iter().rfind(|item| item.kind == Kind::Summary);
     let line = summary.filter(|_| compaction.phase == Phase::Done).and_then(|summary| line_of(scene, summary.id));
