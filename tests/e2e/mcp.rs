@@ -83,11 +83,13 @@ fn recall_comes_in_pages_and_only_from_the_callers_lineage() {
     }
     assert!(whole.len() > 32_000);
     assert_eq!(whole, home.run(&["recall", id.as_str().unwrap()]));
+    assert!(client.call("search", json!({"query": "big_step"})).unwrap().contains(id.as_str().unwrap()));
     assert!(client.call("recall", json!({"id": id, "offset": 1 << 30})).unwrap_err().contains("has only"));
     assert!(client.call("recall", json!({})).unwrap_err().contains("`id`"));
 
     let mut other = Client::of_session(&home, "other");
     assert!(other.call("recall", json!({"id": id, "session": successor})).unwrap_err().contains("no item"));
+    assert_eq!(other.call("search", json!({"query": "big_step"})).unwrap(), "Nothing matches.");
     assert!(other.call("status", json!({})).unwrap().contains("\"other\""));
 }
 
@@ -98,6 +100,9 @@ fn a_model_can_pin_but_gets_no_secret_and_cannot_lift_a_ban() {
     let (id, mut client) = (first_tool(&home, "mine"), Client::of_session(&home, "mine"));
     let text = client.call("recall", json!({"id": id})).unwrap();
     assert!(text.contains("The token is") && !text.contains(&key));
+    let page = client.call("search", json!({"query": "Look"})).unwrap();
+    assert!(page.lines().count() == 11 && page.ends_with("offset 10]"), "{page}");
+    assert_eq!(client.call("search", json!({"query": "Look", "offset": 10})).unwrap().lines().count(), 2);
 
     client.call("pin", json!({"id": id})).unwrap();
     assert_eq!(home.json(&["items"])[1]["policy"], "keep_verbatim");
@@ -105,4 +110,18 @@ fn a_model_can_pin_but_gets_no_secret_and_cannot_lift_a_ban() {
     for tool in ["pin", "recall"] {
         assert!(client.call(tool, json!({"id": id})).unwrap_err().contains("drop_always"));
     }
+}
+
+#[test]
+fn a_sub_agent_that_calls_in_its_leads_name_gets_its_own_items() {
+    let home = Home::new();
+    let path = home.transcript("lead").work(1).path.with_file_name("lead/subagents/agent-helper.jsonl");
+    std::fs::create_dir_all(path.parent().unwrap()).unwrap();
+    std::fs::write(&path, "").unwrap();
+    home.resume(&path).prompt("Look around.").read("theirs.txt", "Only the helper saw this.").answer("Seen.");
+    let id = first_tool(&home, path.to_str().unwrap());
+    home.run(&["pin", id.as_str().unwrap(), "-s", path.to_str().unwrap()]);
+    home.transcript("other").work(1);
+    assert!(Client::of_session(&home, "lead").call("recall", json!({"id": id})).unwrap().contains("Only the helper"));
+    assert!(Client::of_session(&home, "other").call("recall", json!({"id": id})).is_err());
 }

@@ -1,6 +1,7 @@
 //! `keepsake mcp`: the model's tools, on standard input and output. Only this module knows the MCP library.
 
 use keepsake_core::{ItemId, text};
+use keepsake_engine::search::Query;
 use keepsake_engine::tools::ToolCall;
 use keepsake_engine::{Context, Engine, Error, Result, Snapshot};
 use rmcp::model::{
@@ -11,6 +12,9 @@ use rmcp::service::RequestContext;
 use rmcp::{ErrorData, RoleServer, ServerHandler, ServiceExt};
 use serde::de::DeserializeOwned;
 use serde_json::{Value, json};
+
+const HITS_PER_PAGE: usize = 10;
+const SNIPPET_CHARACTERS: usize = 300;
 
 /// A parameter's name, JSON type and description. A tool's first is required.
 type Parameter = (&'static str, &'static str, &'static str);
@@ -34,6 +38,13 @@ const TOOLS: &[Definition] = &[
         parameters: &[ID, OFFSET],
         is_read_only: true,
         run: recall,
+    },
+    Definition {
+        name: "search",
+        description: "Find items of this conversation by their words, including removed ones. Gives ids for recall.",
+        parameters: &[("query", "string", "The words to look for."), OFFSET],
+        is_read_only: true,
+        run: search,
     },
     Definition {
         name: "status",
@@ -61,6 +72,19 @@ fn offset(arguments: &Value) -> Result<usize> {
 
 fn recall(engine: &Engine, caller: &Snapshot, arguments: &Value) -> Result<String> {
     engine.recall_page(caller, argument(arguments, "id")?, offset(arguments)?)
+}
+
+fn search(engine: &Engine, caller: &Snapshot, arguments: &Value) -> Result<String> {
+    let (query, offset) = (argument::<String>(arguments, "query")?, offset(arguments)?);
+    let end = offset.saturating_add(HITS_PER_PAGE);
+    let hits = engine.search(caller, &Query { limit: end.saturating_add(1), ..Query::new(&query) })?;
+    let page = hits.iter().take(end).skip(offset);
+    let mut lines: Vec<_> =
+        page.map(|hit| format!("[{}] {}", hit.id, text::one_line(&hit.snippet, SNIPPET_CHARACTERS))).collect();
+    if hits.len() > end {
+        lines.push(format!("[keepsake: there are more; call search with offset {end}]"));
+    }
+    Ok(if lines.is_empty() { "Nothing matches.".to_owned() } else { lines.join("\n") })
 }
 
 fn status(_engine: &Engine, caller: &Snapshot, _arguments: &Value) -> Result<String> {

@@ -175,3 +175,16 @@ impl Engine {
         Ok(())
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn each_agent_that_has_a_setup_is_offered_once_among_all_editors() {
+        let home = tempfile::tempdir().unwrap();
+        let editor = || Engine::new(crate::Environment::at(home.path()), home.path(), home.path());
+        assert!(editor().take_setup_offer("codex") && !editor().take_setup_offer("codex"));
+        assert!(editor().take_setup_offer("opencode") && !editor().take_setup_offer("aider"));
+    }
+}
