@@ -35,6 +35,8 @@ async function withStub({ home, agent }) {
   ];
   const source = await agent.play([{ prompt: "Read the first file.", replies: [...replies, "Done."] }]);
   const done = await home.keepsakeJson("compact", "-s", source, "--apply", "--new-session", "--budget", "1500");
+  // Offline, opencode can exit while it still tries to install its SDK. With any plugin, it then waits out that lock.
+  rmSync(home.resolve("~/.local/state/opencode/locks"), { recursive: true, force: true });
   return done.session.id;
 }
 
