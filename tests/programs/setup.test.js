@@ -35,7 +35,7 @@ async function withStub({ home, agent }) {
   ];
   const source = await agent.play([{ prompt: "Read the first file.", replies: [...replies, "Done."] }]);
   const done = await home.keepsakeJson("compact", "-s", source, "--apply", "--new-session", "--budget", "1500");
-  // Offline, opencode can exit while it still tries to install its SDK. With any plugin, it then waits out that lock.
+  // A start with a plugin can stall for a minute. A lock left by an offline install of its SDK is the suspected cause.
   rmSync(home.resolve("~/.local/state/opencode/locks"), { recursive: true, force: true });
   return done.session.id;
 }
