@@ -9,6 +9,7 @@ mod filter;
 mod formats;
 mod generations;
 mod home;
+mod hooks;
 mod lsp;
 mod lsp_client;
 mod lsp_plain;

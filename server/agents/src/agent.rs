@@ -68,6 +68,11 @@ pub trait Agent: Sync {
         None
     }
 
+    /// How our plugin replaces the history of a running session from inside, if the agent allows that.
+    fn plugin_route(&self) -> Option<&'static dyn crate::plugin::PluginRoute> {
+        None
+    }
+
     /// How to read what the agent gives `keepsake hook`, if it has hooks.
     fn hooks(&self) -> Option<&'static dyn crate::hooks::Hooks> {
         None

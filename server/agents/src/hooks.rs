@@ -11,6 +11,11 @@ pub trait Hooks: Sync {
     /// A reply to that payload, as the agent reads it.
     fn encode(&self, payload: &Value, reply: &Reply) -> Value;
 
+    /// The session and window in what the agent gives the command of its status line, as an [`Event::Stop`].
+    fn status_line(&self, _payload: &Value) -> Option<Notice> {
+        None
+    }
+
     /// How many bytes of a [`Reply::Context`] reach the model whole.
     fn context_bytes(&self) -> usize {
         9_500
@@ -74,15 +79,15 @@ impl Hooks for CommandHooks {
             "UserPromptSubmit" => Event::of_prompt(payload["prompt"].as_str()?)?,
             "PreCompact" => Event::CompactionStarting { trigger: payload["trigger"].as_str().map(str::to_owned) },
             "PostCompact" => Event::CompactionEnded,
-            "Stop" => Event::Stop { window: payload["context_window"]["context_window_size"].as_u64() },
+            "Stop" => stop(payload),
             _ => return None,
         };
         // A sub-agent's events name the session of its lead.
-        payload["agent_id"].is_null().then_some(Notice {
-            session: payload["session_id"].as_str()?.to_owned(),
-            transcript: payload["transcript_path"].as_str().map(PathBuf::from),
-            event,
-        })
+        notice_of(payload, event).filter(|_| payload["agent_id"].is_null())
+    }
+
+    fn status_line(&self, payload: &Value) -> Option<Notice> {
+        notice_of(payload, stop(payload))
     }
 
     fn encode(&self, payload: &Value, reply: &Reply) -> Value {
@@ -93,6 +98,15 @@ impl Hooks for CommandHooks {
             Reply::Answer(text) => json!({"decision": "block", "reason": text}),
         }
     }
+}
+
+fn notice_of(payload: &Value, event: Event) -> Option<Notice> {
+    let transcript = payload["transcript_path"].as_str().map(PathBuf::from);
+    Some(Notice { session: payload["session_id"].as_str()?.to_owned(), transcript, event })
+}
+
+fn stop(payload: &Value) -> Event {
+    Event::Stop { window: payload["context_window"]["context_window_size"].as_u64() }
 }
 
 #[cfg(test)]

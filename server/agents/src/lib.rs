@@ -16,6 +16,7 @@ mod live;
 pub mod models;
 mod opencode;
 pub mod platform;
+pub mod plugin;
 pub mod setup;
 pub mod shell;
 mod stream;

@@ -8,6 +8,11 @@ pub trait LiveRoute: Sync {
     /// The name in `route` and in the history.
     fn name(&self) -> &'static str;
 
+    /// Whether a delivery that stops half-way leaves the old history. If not, a new session is written first.
+    fn is_atomic(&self) -> bool {
+        true
+    }
+
     fn readiness(&self, environment: &Environment, location: &Location, session: &Session) -> Readiness;
 
     /// Puts a history into the form that [`Self::deliver`] sends. It changes nothing. The draft has the session's id.

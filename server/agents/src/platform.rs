@@ -101,6 +101,16 @@ pub fn processes_of(binary: &str) -> Vec<Process> {
         .collect()
 }
 
+/// Starts a process that has none of our pipes, and that a signal to our group does not reach.
+pub fn start_apart(command: &mut std::process::Command) -> io::Result<()> {
+    use std::process::Stdio;
+    #[cfg(unix)]
+    std::os::unix::process::CommandExt::process_group(command, 0);
+    let mut child = command.stdin(Stdio::null()).stdout(Stdio::null()).stderr(Stdio::null()).spawn()?;
+    std::thread::spawn(move || child.wait());
+    Ok(())
+}
+
 /// A command line that the user's shell reads as these words.
 pub fn shell_line(words: &[String]) -> String {
     let quoted = words.iter().map(|word| shlex::try_quote(word).unwrap_or_default());

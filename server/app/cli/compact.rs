@@ -20,6 +20,9 @@ pub struct Compact {
     /// Apply it; without this, nothing changes
     #[arg(long)]
     apply: bool,
+    /// Cancel the compaction that waits for the agent to be idle
+    #[arg(long, conflicts_with = "apply")]
+    cancel: bool,
     /// Use the plan that a preview printed
     #[arg(long, value_name = "ID", conflicts_with_all = ["budget", "keep_recent", "profile", "selection", "threshold", "llm", "model", "instructions"])]
     plan: Option<ItemId>,
@@ -69,6 +72,9 @@ impl Compact {
             return super::filter::run(context, &snapshot.location, self.wish(context, &snapshot)?);
         }
         let engine = &context.engine;
+        if self.cancel {
+            return context.print(&engine.cancel(&context.location(true)?)?, |_| "Cancelled.\n".to_owned());
+        }
         let kept = self.plan.map(|id| engine.kept_preview(id)).transpose()?;
         let location = match &kept {
             Some(preview) if context.session.is_none() => engine.locate(preview.session())?,
@@ -189,6 +195,9 @@ pub fn draw(outcome: &Outcome) -> String {
     if outcome.phase == Some(Phase::Skipped) {
         return warnings + "Nothing was written.\n";
     }
+    if outcome.phase == Some(Phase::Queued) {
+        return format!("{warnings}To cancel: {}\n", paint(CYAN, "keepsake compact --cancel"));
+    }
     let (before, after) = (outcome.before.tokens, outcome.after.tokens);
     let freed = (before.saturating_sub(after) * 100).checked_div(before).unwrap_or(0);
     let heading = format!(
@@ -236,6 +245,7 @@ pub fn draw(outcome: &Outcome) -> String {
             "Nothing has changed yet. To apply: {}",
             paint(CYAN, format!("keepsake compact --apply --plan {}", outcome.plan_id))
         ),
+        _ if outcome.phase == Some(Phase::Done) => writeln!(out, "The session goes on with the new history."),
         (Some(command), _) => {
             writeln!(out, "The old session is unchanged. To go on in the new one: {}", paint(CYAN, command))
         }

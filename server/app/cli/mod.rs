@@ -16,6 +16,7 @@ mod reference;
 mod search;
 mod sessions;
 mod setup;
+mod statusline;
 mod watch;
 
 use std::process::ExitCode;
@@ -148,6 +149,11 @@ enum Command {
     },
     /// Write the session as a file and print its path, as in `hx "$(keepsake open)"`
     Open,
+    /// Print the gauge on one line, as the command of an agent's status line
+    Statusline,
+    /// Wait for the agent to be idle, and finish a queued or interrupted compaction
+    #[command(hide = true)]
+    Finish,
     /// Answer an agent's hook, whose payload is on standard input
     #[command(hide = true)]
     Hook { agent: String },
@@ -197,6 +203,8 @@ impl Command {
             Self::Completions(command) => command.run(),
             Self::Reference { page } => page.print(),
             Self::Open => open::run(context),
+            Self::Statusline => statusline::run(context),
+            Self::Finish => context.engine.finish(&context.location(true)?),
             Self::Hook { agent } => {
                 crate::hook::run(&agent);
                 Ok(())

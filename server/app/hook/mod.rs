@@ -20,7 +20,7 @@ pub fn run(agent: &str) {
 fn respond(agent: &str) -> Result<Option<Value>> {
     let hooks = hooks::of_agent(agent)?;
     let payload = payload()?;
-    let Some(notice) = hooks.notice(&payload) else { return Ok(None) };
+    let Some(notice) = hooks.notice(&payload) else { return Engine::of_this_process()?.answer_plugin(agent, &payload) };
     let reply = match &notice.event {
         Event::Verb(words) => Some(Reply::Answer(verbs::answer(&notice.session, words))),
         _ => Engine::of_this_process()?.hear(agent, &notice)?.map(Reply::Context),
@@ -28,7 +28,7 @@ fn respond(agent: &str) -> Result<Option<Value>> {
     Ok(reply.map(|reply| hooks.encode(&payload, &reply)))
 }
 
-fn payload() -> Result<Value> {
+pub fn payload() -> Result<Value> {
     let text = std::io::read_to_string(std::io::stdin()).context(|| "Cannot read standard input")?;
     serde_json::from_str(&text).context(|| "Standard input is not JSON")
 }

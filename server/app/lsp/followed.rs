@@ -50,6 +50,7 @@ pub struct Seen {
 #[derive(Default)]
 struct Past {
     history: OnceLock<Result<Vec<Compaction>>>,
+    lost: OnceLock<Vec<Item>>,
     windows: Mutex<HashMap<usize, Arc<Seen>>>,
     recalled: Mutex<HashMap<ItemId, Item>>,
 }
@@ -219,6 +220,12 @@ impl Seen {
     /// Newest first.
     pub fn history(&self) -> Result<&[Compaction]> {
         self.past.history.get_or_init(|| self.engine.history(self)).as_deref().map_err(Error::clone)
+    }
+
+    /// The pins and prompts that the agent's own compaction lost, and that have not been put back since.
+    pub fn lost(&self) -> Vec<&Item> {
+        let lost = self.past.lost.get_or_init(|| self.engine.lost(self).unwrap_or_default());
+        lost.iter().filter(|item| !self.session.says(item)).collect()
     }
 
     /// The compaction that wrote a summary.

@@ -43,6 +43,11 @@ impl Session {
         self.reports.iter().map(|report| report.input).chain(self.calibration.largest_request).max().unwrap_or(0)
     }
 
+    /// Whether the window holds an item's words, in the item itself or quoted in another.
+    pub fn says(&self, item: &Item) -> bool {
+        self.items.iter().any(|own| own.text.contains(item.text.trim()))
+    }
+
     pub fn index_of(&self, id: ItemId) -> Option<usize> {
         self.items.iter().position(|item| item.id == id)
     }

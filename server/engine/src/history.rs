@@ -229,10 +229,13 @@ impl Engine {
         Some(Compaction { number: same.and_then(|same| same.number), ..last })
     }
 
-    fn our_compactions(&self, snapshot: &Snapshot, most: u32) -> Result<Vec<Compaction>> {
+    pub(crate) fn our_compactions(&self, snapshot: &Snapshot, most: u32) -> Result<Vec<Compaction>> {
         let Some(lineage) = snapshot.lineage else { return Ok(Vec::new()) };
         let mut ours = self.store.read(|db| compactions::of(db, lineage, most))?;
         for compaction in &mut ours {
+            if self.settle_live(snapshot, compaction) {
+                continue;
+            }
             if let (Some(id), Some(phase)) = (compaction.id, self.phase_reached(snapshot, compaction)) {
                 compaction.phase = phase;
                 compaction.error = (phase == Phase::Failed)

@@ -4,9 +4,9 @@ use jiff::{SignedDuration, Timestamp};
 pub use keepsake_agents::hooks::{Event, Hooks, Notice, Reply};
 use keepsake_core::{Item, Kind, State};
 
-use crate::history::{By, Compaction};
+use crate::history::{By, Compaction, Phase};
 use crate::store::{lineage, told};
-use crate::{Engine, Error, Location, Result, Snapshot};
+use crate::{AGENTS, Engine, Error, Location, Result, Snapshot};
 
 /// An agent that is interrupted never says that its compaction ended.
 const LONGEST_COMPACTION: SignedDuration = SignedDuration::from_mins(15);
@@ -33,26 +33,51 @@ impl Engine {
             Event::CompactionEnded => note_ended().map(|()| None),
             Event::PinsWanted => self.pins_text(&snapshot()?, true, room),
             Event::StartAfterCompaction => {
+                note_ended().unwrap_or_else(|error| tracing::debug!("the end was not recorded: {error}"));
                 let snapshot = snapshot()?;
+                if self.is_handing_over(&snapshot) {
+                    return Ok(None);
+                }
                 // A window that still has a provider's count is the old one: the agent has yet to write the new.
                 let is_old_window = snapshot.session.reports.iter().any(|report| report.exact);
                 self.pins_text(&snapshot, is_old_window, room)
             }
             Event::Stop { window } => {
                 note_ended()?;
-                let known = self.store.read(|db| lineage::of(db, agent, &notice.session))?;
-                let window = window.and_then(|window| i64::try_from(window).ok()).filter(|window| *window > 0);
-                if let Some(window) = window.filter(|window| known.and_then(|(_, known)| known) != Some(*window)) {
-                    let Snapshot { location, session, .. } = snapshot()?;
-                    self.store.write(|db| {
-                        lineage::ensure(db, &location, &session)?;
-                        told::set_window(db, &location, window)
-                    })?;
-                }
-                Ok(None)
+                self.note_window(agent, notice, *window).map(|()| None)
             }
             Event::Verb(_) => Ok(None),
         }
+    }
+
+    /// The session that an agent's status line is drawn for, if the payload is an agent's.
+    pub fn hear_status_line(&self, payload: &serde_json::Value) -> Option<Result<Snapshot>> {
+        let (agent, notice) = AGENTS.iter().find_map(|agent| Some((agent, agent.hooks()?.status_line(payload)?)))?;
+        if let Event::Stop { window } = notice.event {
+            let noted = self.note_window(agent.name(), &notice, window);
+            noted.unwrap_or_else(|error| tracing::debug!("the window was not recorded: {error}"));
+        }
+        Some(self.locate_noticed(&notice).and_then(|location| self.snapshot(&location)))
+    }
+
+    fn note_window(&self, agent: &str, notice: &Notice, window: Option<u64>) -> Result<()> {
+        let Some(window) = window.and_then(|window| i64::try_from(window).ok()).filter(|window| *window > 0) else {
+            return Ok(());
+        };
+        if self.store.read(|db| lineage::of(db, agent, &notice.session))?.is_some_and(|(_, old)| old == Some(window)) {
+            return Ok(());
+        }
+        let Snapshot { location, session, .. } = self.snapshot(&self.locate_noticed(notice)?)?;
+        self.store.write(|db| {
+            lineage::ensure(db, &location, &session)?;
+            told::set_window(db, &location, window)
+        })
+    }
+
+    /// A compaction that is queued or running, ours or the agent's. It costs no scan of the transcript.
+    pub fn compaction_under_way(&self, snapshot: &Snapshot) -> Option<Compaction> {
+        let ours = self.our_compactions(snapshot, 1).ok().and_then(|mut ours| ours.pop());
+        self.agent_compacting(snapshot).or(ours.filter(|ours| matches!(ours.phase, Phase::Queued | Phase::Running)))
     }
 
     pub fn locate_noticed(&self, notice: &Notice) -> Result<Location> {

@@ -8,6 +8,7 @@ pub mod doctor;
 pub mod events;
 pub mod history;
 pub mod hooks;
+mod lost;
 pub mod marking;
 pub mod packs;
 mod recall;

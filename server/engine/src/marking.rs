@@ -64,7 +64,7 @@ impl Engine {
         self.change_marks(snapshot, &items, change)
     }
 
-    fn change_marks(&self, snapshot: &Snapshot, items: &[Item], change: &Change) -> Result<Vec<Marked>> {
+    pub(crate) fn change_marks(&self, snapshot: &Snapshot, items: &[Item], change: &Change) -> Result<Vec<Marked>> {
         let is_purge = matches!(change, Change::Rule(rule) if rule.policy == Some(Policy::DropAlways));
         let redactor = snapshot.redactor(items);
         let statements = |db: &Db| {

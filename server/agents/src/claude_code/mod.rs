@@ -5,9 +5,11 @@ mod branch;
 mod content;
 pub mod demo;
 mod limits;
+mod module;
 mod reader;
 mod record;
 mod registry;
+mod rows;
 mod setup;
 mod store;
 mod stream;
@@ -106,6 +108,10 @@ impl Agent for ClaudeCode {
         let mode = successor.source.and_then(|(_, session)| session.permission_mode.as_deref());
         let mode = mode.filter(|mode| *mode != "default").into_iter().flat_map(|mode| ["--permission-mode", mode]);
         Some(["claude", "--resume", &draft.id].into_iter().chain(mode).map(str::to_owned).collect())
+    }
+
+    fn plugin_route(&self) -> Option<&'static dyn crate::plugin::PluginRoute> {
+        Some(&module::Module)
     }
 
     fn hooks(&self) -> Option<&'static dyn crate::hooks::Hooks> {

@@ -26,12 +26,21 @@ impl Registration {
     }
 }
 
-pub fn states(environment: &Environment, sessions: &[(&Location, bool)]) -> Vec<State> {
+fn registrations(environment: &Environment) -> Vec<Registration> {
     let files = platform::entries(&store::config_folder(environment).join("sessions")).map(|entry| entry.path());
     // The `.key` files beside them are private.
     let files = files.filter(|path| path.extension().is_some_and(|ending| ending == "json"));
-    let all: Vec<Registration> =
-        files.filter_map(|path| serde_json::from_slice(&std::fs::read(path).ok()?).ok()).collect();
+    files.filter_map(|path| serde_json::from_slice(&std::fs::read(path).ok()?).ok()).collect()
+}
+
+/// When the newest process that has the session open started.
+pub fn process_start(environment: &Environment, session: &str) -> Option<u64> {
+    let own = registrations(environment).into_iter().filter(|process| process.session_id == session);
+    own.filter(Registration::is_running).filter_map(|process| platform::process_start(process.pid)).max()
+}
+
+pub fn states(environment: &Environment, sessions: &[(&Location, bool)]) -> Vec<State> {
+    let all = registrations(environment);
     let state = |(location, mid_turn): &(&Location, bool)| {
         let lead = location.parent.as_ref().unwrap_or(&location.id);
         let process = all.iter().find(|process| process.session_id == *lead && process.is_running());

@@ -35,6 +35,10 @@ impl LiveRoute for DaemonRoute {
         "daemon"
     }
 
+    fn is_atomic(&self) -> bool {
+        false
+    }
+
     fn readiness(&self, environment: &Environment, location: &Location, session: &Session) -> Readiness {
         let obstacle = if location.parent.is_some() {
             "Codex takes no history for a sub-agent"

@@ -171,6 +171,23 @@ fn conclude(call: &Call, outcome: &Outcome) -> Reply {
     Ok(json!(outcome))
 }
 
+pub fn put_back(call: &Call) -> Reply {
+    let seen = call.seen()?;
+    seen.engine.want_lost(&seen)?;
+    hand_over(call, || seen.engine.preview(&seen.engine.snapshot(&seen.location)?, &Wish::default()))
+}
+
+pub fn can_cancel(seen: &Seen) -> bool {
+    seen.last_compaction.as_ref().is_some_and(|last| last.phase == Phase::Queued)
+}
+
+pub fn cancel(call: &Call) -> Reply {
+    let seen = call.seen()?;
+    let cancelled = seen.engine.cancel(&seen.location)?;
+    call.say("The queued compaction is cancelled.");
+    Ok(json!(cancelled))
+}
+
 fn resume_line(seen: &Seen) -> Option<&String> {
     seen.last_compaction.as_ref().filter(|last| last.phase == Phase::AwaitingResume)?.resume_command.as_ref()
 }

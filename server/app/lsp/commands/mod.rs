@@ -35,6 +35,7 @@ type Row = (&'static str, &'static str, Offer, fn(&Call) -> Reply);
 
 const COMMANDS: &[Row] = &[
     ("resume", "Resume the compacted session", When(compaction::can_resume), compaction::resume),
+    ("cancel", "Cancel the queued compaction", When(compaction::can_cancel), compaction::cancel),
     ("compact", "Compact now", Session, compaction::compact),
     ("preview", "Preview compaction", Session, compaction::preview),
     ("instruct", "Compact with instructions…", Session, compaction::instruct),
@@ -76,6 +77,7 @@ const COMMANDS: &[Row] = &[
     ("autoTag", "Accept suggested tags…", Palette, marks::auto_tag),
     ("notSecret", "Not a secret…", Palette, marks::not_secret),
     ("discard", "Discard it and preview compaction", Hidden, marks::discard),
+    ("putBack", "Put back what the agent's compaction lost", Hidden, compaction::put_back),
     ("answer", "Answer", Hidden, questions::answer),
 ];
 

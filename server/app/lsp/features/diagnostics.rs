@@ -1,5 +1,6 @@
 //! Diagnostics, each with the commands that put it right.
 
+use keepsake_core::text::counted;
 use keepsake_core::{ItemId, Kind};
 use keepsake_engine::config::check_project_file;
 use keepsake_engine::diagnose::{Diagnosis, Remedy, Severity};
@@ -80,6 +81,7 @@ pub fn notices(scene: &Scene<'_>) -> Vec<Notice> {
     let mut notices: Vec<Notice> = seen.diagnoses().iter().filter_map(|found| diagnosed(scene, found)).collect();
     let failure = lock(&scene.followed.failure).clone();
     notices.extend(failure.as_ref().or(seen.last_compaction.as_ref()).map(|compaction| compacted(scene, compaction)));
+    notices.extend(lost(scene));
     notices.extend(seen.suggested_tags().iter().filter_map(|suggestion| {
         let (tag, confidence) = (suggestion.tag, suggestion.confidence);
         let message = format!("This may be a {tag} (confidence {confidence}). It {}", suggestion.reason);
@@ -126,10 +128,22 @@ fn diagnosed(scene: &Scene<'_>, diagnosis: &Diagnosis) -> Option<Notice> {
     Some(Notice { diagnostic: diagnostic(scene.buffer, line, severity, diagnosis.code, &diagnosis.message), fixes })
 }
 
+fn lost(scene: &Scene<'_>) -> Option<Notice> {
+    let lost = Some(scene.seen.lost()).filter(|lost| !lost.is_empty())?;
+    let (pins, prompts): (Vec<_>, Vec<_>) = lost.into_iter().partition(|item| scene.seen.is_pinned(item.id));
+    let quotes: Vec<_> = pins.iter().chain(&prompts).map(|item| format!("“{}”", item.preview(60))).collect();
+    let severity = if pins.is_empty() { DiagnosticSeverity::Information } else { DiagnosticSeverity::Warning };
+    let [pins, prompts] = [(pins.len(), "pin"), (prompts.len(), "prompt")].map(|(count, noun)| counted(count, noun));
+    let message = format!("The agent's own compaction lost {pins} and {prompts}: {}", quotes.join(", "));
+    let fixes = vec![scene.command("putBack", "Put them back", json!({}))];
+    Some(Notice { diagnostic: diagnostic(scene.buffer, 0, severity, "lost", &message), fixes })
+}
+
 fn compacted(scene: &Scene<'_>, compaction: &Compaction) -> Notice {
     let severity = severity_after(compaction);
     let fixes = match compaction.phase {
         Phase::Failed => compact_or_preview(scene),
+        Phase::Queued => vec![scene.command("cancel", "Cancel the queued compaction", json!({}))],
         Phase::AwaitingResume => {
             vec![scene.command("resume", "Resume the compacted session", json!({}))]
         }

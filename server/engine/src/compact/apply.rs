@@ -8,32 +8,46 @@ use keepsake_core::{Item, ItemId, Policy, State, text, verify};
 use rustc_hash::FxHashMap;
 
 use super::inputs::Inputs;
-use super::{Outcome, Preview, Wish, preview};
+use super::live::{Route, fell_back};
+use super::{Outcome, Preview, Wish, preview, queue};
 use crate::history::{Compaction, Phase, SessionRef};
 use crate::store::{archive, compactions, lineage, scratch};
 use crate::{Engine, Error, Location, Result, Snapshot, platform};
 
-const NEW_SESSION: &str = "new-session";
+pub(super) const NEW_SESSION: &str = "new-session";
 
 impl Engine {
     /// Plans a compaction from the session as it is now, and applies it.
     pub fn compact(&self, location: &Location, wish: &Wish) -> Result<Outcome> {
         let (start, snapshot) = (Instant::now(), self.snapshot(location)?);
-        let inputs = Inputs::gather(self, &snapshot, wish)?;
-        self.hand_over(&snapshot, &inputs, preview::plan(&snapshot, &inputs, wish), start)
+        let (inputs, preview) = self.planned(&snapshot, wish)?;
+        self.hand_over(&snapshot, &inputs, preview, start)
     }
 
-    /// Applies what was previewed, with what the session has gained since.
-    pub fn apply(&self, location: &Location, mut preview: Preview) -> Result<Outcome> {
+    /// Applies what was previewed, with what the session has gained since. A running agent takes it in place where it
+    /// can, and while that agent is busy the outcome is `queued`.
+    pub fn apply(&self, location: &Location, preview: Preview) -> Result<Outcome> {
+        let (start, snapshot) = (Instant::now(), self.snapshot(location)?);
+        let (inputs, preview) = self.carried(&snapshot, preview)?;
+        self.hand_over(&snapshot, &inputs, preview, start)
+    }
+
+    pub(super) fn planned<'a>(&self, snapshot: &'a Snapshot, wish: &Wish) -> Result<(Inputs<'a>, Preview)> {
+        let inputs = Inputs::gather(self, snapshot, wish)?;
+        let preview = preview::plan(snapshot, &inputs, wish);
+        Ok((inputs, preview))
+    }
+
+    /// Brings a preview up to date with the session, or refuses if the previewed part has changed.
+    pub(super) fn carried<'a>(&self, snapshot: &'a Snapshot, mut preview: Preview) -> Result<(Inputs<'a>, Preview)> {
         let refusal = |cause: &str| {
             Error::new(format!("Plan {} was not applied: {cause}", preview.plan.id))
                 .hint("Preview again, and apply that.")
         };
-        if preview.session != location.id {
+        if preview.session != snapshot.location.id {
             return Err(refusal(&format!("it is for session {}", preview.session)));
         }
-        let (start, snapshot) = (Instant::now(), self.snapshot(location)?);
-        let inputs = Inputs::gather(self, &snapshot, &preview.wish)?;
+        let inputs = Inputs::gather(self, snapshot, &preview.wish)?;
         let carried = preview
             .plan
             .clone()
@@ -43,55 +57,63 @@ impl Engine {
             return Err(refusal("marks or rules have changed since the preview"));
         }
         (preview.plan, preview.marks.0) = (carried, snapshot.session.items.len());
-        self.hand_over(&snapshot, &inputs, preview, start)
+        Ok((inputs, preview))
     }
 
-    fn hand_over(
+    fn hand_over(&self, snapshot: &Snapshot, inputs: &Inputs<'_>, preview: Preview, start: Instant) -> Result<Outcome> {
+        if let Some(mut finished) = self.finish_interrupted(snapshot)? {
+            finished.warnings.push("An interrupted compaction was completed, in place of a new one.".to_owned());
+            return Ok(preview.outcome().after(finished));
+        }
+        if preview.plan.no_gain.is_some() {
+            return Ok(preview.outcome());
+        }
+        let Route::NewSession(reason) = self.route(snapshot, &preview.wish) else {
+            return self.apply_live(&snapshot.location, preview, start);
+        };
+        let _lease = self.lease(&snapshot.location)?;
+        self.write_successor(snapshot, inputs, preview, reason, start)
+    }
+
+    pub(super) fn draft_successor(
+        &self,
+        origin: &Origin<'_>,
+        inputs: &Inputs<'_>,
+        plan: &mut Plan,
+    ) -> Result<(Draft, &'static str)> {
+        let agent = origin.snapshot.agent;
+        verified(&inputs.request(plan.id), plan, |plan| {
+            let draft = agent.draft(&self.environment, &origin.of(plan))?;
+            Ok((agent.read_draft(&draft)?, draft))
+        })
+    }
+
+    pub(super) fn name_successor(&self, compaction: &mut Compaction, origin: &Origin<'_>, plan: &Plan, draft: &Draft) {
+        let words = origin.snapshot.agent.resume_command(&origin.of(plan), draft);
+        compaction.session = Some(SessionRef { id: draft.id.clone(), path: draft.path.clone() });
+        compaction.resume_command = words.map(|words| self.command_line(origin.snapshot.folder(), &words));
+    }
+
+    /// Writes a new session. `reason` says why the running one is not changed. The caller holds the lease.
+    pub(super) fn write_successor(
         &self,
         snapshot: &Snapshot,
         inputs: &Inputs<'_>,
         mut preview: Preview,
+        reason: Option<String>,
         start: Instant,
     ) -> Result<Outcome> {
-        if preview.plan.no_gain.is_some() {
-            return Ok(preview.outcome());
-        }
-        let _lease = self.lease(&snapshot.location)?;
-        let (agent, id, title) =
-            (snapshot.agent, preview.plan.id, snapshot.title().map(|title| inputs.redactor.text(&title).into_owned()));
-        let successor = Origin { snapshot, title: title.as_deref() };
-        let (draft, verification) = verified(&inputs.request(id), &mut preview.plan, |plan| {
-            let draft = agent.draft(&self.environment, &successor.of(plan))?;
-            Ok((agent.read_draft(&draft)?, draft))
-        })?;
+        let (agent, id, successor) = (snapshot.agent, preview.plan.id, Origin::new(snapshot, inputs));
+        let (draft, verification) = self.draft_successor(&successor, inputs, &mut preview.plan)?;
+        preview.plan.warnings.extend(reason.as_deref().map(fell_back));
         if snapshot.state == State::Busy {
             preview.plan.warnings.push(
                 "The agent is still working in the old session. What it does from now on is not in the new one."
                     .to_owned(),
             );
         }
-        let (plan, outcome) = (&preview.plan, preview.outcome());
-        let mut compaction = Compaction {
-            id: Some(id),
-            time: Some(jiff::Timestamp::now()),
-            trigger: preview.wish.trigger.clone().or_else(|| Some("manual".to_owned())),
-            route: Some(NEW_SESSION.to_owned()),
-            pre_tokens: Some(plan.before),
-            post_tokens: Some(plan.after),
-            pre_items: Some(outcome.before.items),
-            post_items: Some(outcome.after.items),
-            clips: Some(plan.clips),
-            verification: Some(verification.to_owned()),
-            choices: preview.wish.choices(),
-            summarizer: preview.wish.report(),
-            warnings: plan.warnings.clone(),
-            source: Some(snapshot.location.id.clone()),
-            session: Some(SessionRef { id: draft.id.clone(), path: draft.path.clone() }),
-            resume_command: agent
-                .resume_command(&successor.of(plan), &draft)
-                .map(|words| self.command_line(snapshot.folder(), &words)),
-            ..Compaction::default()
-        };
+        let (plan, mut compaction) = (&preview.plan, record(snapshot, &preview, NEW_SESSION, verification));
+        self.name_successor(&mut compaction, &successor, plan, &draft);
         let lineage = self.archive(snapshot, inputs, plan, &compaction)?;
 
         let published = agent
@@ -115,15 +137,25 @@ impl Engine {
         });
         recorded.unwrap_or_else(|error| tracing::warn!("the compaction's end was not recorded: {error}"));
         published?;
-        let Compaction { phase, route, session, resume_command, .. } = compaction;
-        Ok(Outcome { applied: true, phase: Some(phase), route, session, resume_command, ..outcome })
+        Ok(preview.outcome().after(compaction))
     }
 
     /// Stores all that leaves the context, and the journal, before anything is handed over. Returns the lineage.
-    fn archive(&self, snapshot: &Snapshot, inputs: &Inputs<'_>, plan: &Plan, compaction: &Compaction) -> Result<i64> {
+    pub(super) fn archive(
+        &self,
+        snapshot: &Snapshot,
+        inputs: &Inputs<'_>,
+        plan: &Plan,
+        compaction: &Compaction,
+    ) -> Result<i64> {
         let actions: FxHashMap<ItemId, Action> =
             plan.decisions.iter().map(|decision| (decision.id, decision.action)).collect();
-        let leaves = |item: &Item| !matches!(actions.get(&item.id), None | Some(Action::Keep | Action::Redact));
+        // A plugin cannot hand every picture over.
+        let may_lose_pictures = compaction.route.as_deref() == Some(super::plugin::PLUGIN);
+        let leaves = |item: &Item| {
+            !matches!(actions.get(&item.id), None | Some(Action::Keep | Action::Redact))
+                || may_lose_pictures && !item.images.is_empty()
+        };
         let allowed = snapshot
             .session
             .items
@@ -153,6 +185,7 @@ impl Engine {
             if let Some(new) = &compaction.session {
                 lineage::join(db, lineage, snapshot.agent.name(), &new.id, &new.path)?;
             }
+            queue::make_way(db, &snapshot.location, plan.id)?;
             scratch::delete_plan(db, plan.id)?;
             compactions::put(db, lineage, plan.id, compaction)?;
             compactions::put_plan(db, plan).map(|()| lineage)
@@ -176,16 +209,57 @@ impl Engine {
     }
 }
 
-/// What a successor takes from the session that it continues.
-struct Origin<'a> {
-    snapshot: &'a Snapshot,
-    title: Option<&'a str>,
+impl Compaction {
+    /// What is known of a compaction as soon as it is asked for.
+    pub(super) fn asked(snapshot: &Snapshot, wish: &Wish) -> Self {
+        Self {
+            time: Some(jiff::Timestamp::now()),
+            trigger: wish.trigger.clone().or_else(|| Some("manual".to_owned())),
+            choices: wish.choices(),
+            source: Some(snapshot.location.id.clone()),
+            ..Self::default()
+        }
+    }
 }
 
-impl Origin<'_> {
-    fn of<'a>(&'a self, plan: &'a Plan) -> Successor<'a> {
+/// The record of a verified plan that is about to be handed over.
+pub(super) fn record(snapshot: &Snapshot, preview: &Preview, route: &str, verification: &str) -> Compaction {
+    let plan = &preview.plan;
+    Compaction {
+        id: Some(plan.id),
+        route: Some(route.to_owned()),
+        pre_tokens: Some(plan.before),
+        post_tokens: Some(plan.after),
+        pre_items: Some(preview.marks.0),
+        post_items: Some(plan.history.len()),
+        clips: Some(plan.clips),
+        verification: Some(verification.to_owned()),
+        summarizer: preview.wish.report(),
+        warnings: plan.warnings.clone(),
+        ..Compaction::asked(snapshot, &preview.wish)
+    }
+}
+
+/// What a successor takes from the session that it continues.
+pub(super) struct Origin<'a> {
+    snapshot: &'a Snapshot,
+    title: Option<String>,
+}
+
+impl<'a> Origin<'a> {
+    pub fn new(snapshot: &'a Snapshot, inputs: &Inputs<'_>) -> Self {
+        Self { snapshot, title: snapshot.title().map(|title| inputs.redactor.text(&title).into_owned()) }
+    }
+
+    pub fn of<'b>(&'b self, plan: &'b Plan) -> Successor<'b> {
         let source = Some((&self.snapshot.location, &self.snapshot.session));
-        Successor { source, cwd: self.snapshot.folder(), title: self.title, history: &plan.history, tokens: plan.after }
+        Successor {
+            source,
+            cwd: self.snapshot.folder(),
+            title: self.title.as_deref(),
+            history: &plan.history,
+            tokens: plan.after,
+        }
     }
 }
 

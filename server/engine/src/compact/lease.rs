@@ -13,6 +13,10 @@ pub struct Lease {
     _lock: File,
 }
 
+pub(super) fn busy() -> Error {
+    Error::new("Another process is compacting this session").hint("`keepsake history` will show how that ended.")
+}
+
 impl Engine {
     fn lease_path(&self, agent: &str, session: &str) -> PathBuf {
         self.data_folder.join("locks").join(format!("{agent}-{session}.lock"))
@@ -26,10 +30,7 @@ impl Engine {
         loop {
             match file.try_lock() {
                 Err(TryLockError::WouldBlock) if start.elapsed() < PATIENCE => std::thread::sleep(PATIENCE / 5),
-                Err(TryLockError::WouldBlock) => {
-                    return Err(Error::new("Another process is compacting this session")
-                        .hint("`keepsake history` will show how that ended."));
-                }
+                Err(TryLockError::WouldBlock) => return Err(busy()),
                 locked => {
                     return locked
                         .map(|()| Lease { _lock: file })

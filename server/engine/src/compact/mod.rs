@@ -3,7 +3,10 @@
 mod apply;
 mod inputs;
 mod lease;
+mod live;
+mod plugin;
 mod preview;
+mod queue;
 
 pub(crate) use apply::verified;
 pub(crate) use inputs::{Inputs, UNBOUNDED_BUDGET, request_limit};

@@ -44,6 +44,8 @@ pub struct Config {
     pub archive: bool,
     /// When archives are deleted.
     pub retention: Retention,
+    /// Compact sub-agents too, where the agent lets our plugin.
+    pub sub_agents: bool,
     /// Suggested goals, constraints and decisions.
     pub auto_tag: AutoTag,
     /// Summaries written by a model.
@@ -77,6 +79,7 @@ impl Default for Config {
             redact: true,
             archive: true,
             retention: Retention::default(),
+            sub_agents: true,
             auto_tag: AutoTag::default(),
             summarizer: SummarizerConfig::default(),
             rules: BTreeMap::new(),

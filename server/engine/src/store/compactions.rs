@@ -18,6 +18,16 @@ pub fn put(db: &Db, lineage: i64, id: ItemId, compaction: &Compaction) -> Sql<()
     .map(drop)
 }
 
+/// A compaction's lineage, and its record without the digest.
+pub fn get(db: &Db, id: ItemId) -> Sql<Option<(i64, Compaction)>> {
+    let mut query = db.prepare_cached("SELECT lineage, record FROM compactions WHERE id = ?")?;
+    query.query_row([id.as_str()], |row| Ok((row.get(0)?, row.get::<_, Json<_>>(1)?.0))).optional()
+}
+
+pub fn delete(db: &Db, id: ItemId) -> Sql<()> {
+    db.execute("DELETE FROM compactions WHERE id = ?", [id.as_str()]).map(drop)
+}
+
 /// Adds what a compaction hands over.
 pub fn put_plan(db: &Db, plan: &Plan) -> Sql<()> {
     let statement = "UPDATE compactions SET digest = ?, decisions = ?, journal = ? WHERE id = ?";

@@ -69,6 +69,10 @@ pub fn join(db: &Db, lineage: i64, agent: &str, id: &str, path: &Path) -> Sql<()
     db.execute(statement, params![agent, id, path.to_string_lossy(), lineage]).map(drop)
 }
 
+pub fn leave(db: &Db, agent: &str, id: &str) -> Sql<()> {
+    db.execute("DELETE FROM sessions WHERE id = ? AND agent = ?", [id, agent]).map(drop)
+}
+
 /// The agent, id and path of each session in the lineage.
 pub fn members(db: &Db, lineage: i64) -> Sql<Vec<(String, String, PathBuf)>> {
     let mut query = db.prepare_cached("SELECT agent, id, path FROM sessions WHERE lineage = ?")?;

@@ -12,6 +12,7 @@ pub mod spending;
 #[cfg(test)]
 mod tests;
 pub mod told;
+pub mod waiting;
 
 use std::path::PathBuf;
 use std::sync::{Mutex, PoisonError};

@@ -70,6 +70,17 @@ CREATE TABLE spending (
     dollars REAL
 );
 
+-- Compactions that wait for a running agent. `work` is compressed JSON, which `quotes` the session or does not.
+CREATE TABLE waiting (
+    agent TEXT NOT NULL,
+    session TEXT NOT NULL,
+    id TEXT NOT NULL UNIQUE,
+    expires INTEGER NOT NULL,
+    quotes INTEGER NOT NULL,
+    work BLOB NOT NULL,
+    PRIMARY KEY (session, agent)
+);
+
 -- Previews that can still be applied.
 CREATE TABLE plans (
     id TEXT PRIMARY KEY,

@@ -41,7 +41,7 @@ pub fn put_listing(db: &Db, session: &str, stamp: &str, listing: &impl Serialize
         .map(drop)
 }
 
-/// Both quote sessions, so both go when some text must.
+/// These quote sessions, so they go when some text must.
 pub fn clear(db: &Db) -> Sql<()> {
-    db.execute_batch("DELETE FROM plans; DELETE FROM listings")
+    db.execute_batch("DELETE FROM plans; DELETE FROM listings; DELETE FROM waiting WHERE quotes")
 }

@@ -1,0 +1,154 @@
+// Compacting a running agent from outside.
+import assert from "node:assert/strict";
+import { test } from "node:test";
+import { setTimeout as sleep } from "node:timers/promises";
+import { ClaudeCode, Codex, fakeSecret, Opencode, setUp, until } from "./rig/index.js";
+import { keepsakeBinary } from "./rig/programs.js";
+import { holdTurn, TASK, work } from "./rig/work.js";
+
+const AGENTS = [
+  ["Claude Code", "plugin", ClaudeCode],
+  ["The older Claude Code", "plugin", ClaudeCode, { older: true }],
+  ["Codex", "daemon", Codex],
+  ["opencode", "import", Opencode],
+];
+const PINNED = "The rounding rule is half to even.";
+
+async function start(t, Driver, options) {
+  const { home, model, agent } = await setUp(t, Driver, options);
+  if (Driver === ClaudeCode) await home.keepsake("setup", agent.id, "--yes");
+  const live = await agent.live();
+  const keepsake = (...args) => home.keepsakeJson(...args, "-s", live.session);
+  const idle = () => until(async () => (await keepsake("status").catch(() => ({}))).state === "idle");
+  await live.say(TASK, [PINNED]);
+  await idle();
+  await until(async () => (await keepsake("items")).some((item) => item.preview === PINNED));
+  await keepsake("pin", "last");
+  const phases = async () => (await keepsake("history")).map((compaction) => compaction.phase);
+  return { home, model, agent, live, keepsake, idle, phases };
+}
+
+/** What the conversation says, without the notices that an agent renews when it starts. */
+const conversation = (request) =>
+  request.blocks
+    .filter(
+      (block) =>
+        block.kind !== "tools" &&
+        (block.role === "assistant" ||
+          block.kind === "result" ||
+          /keepsake-digest|Read part|Go on|billing/.test(block.text)),
+    )
+    .map((block) => block.text.trim());
+
+for (const [name, route, Driver, options] of AGENTS) {
+  test(`${name} is compacted in place three times, the last after its turn`, async (t) => {
+    const { model, agent, live, keepsake, idle, phases } = await start(t, Driver, options);
+    let next;
+    for (const round of [1, 2, 3]) {
+      const secret = fakeSecret("github", round);
+      const before = await work(agent, live, round, `TOKEN=${secret}\n`);
+      assert.ok(before.text.includes(secret));
+      if (round < 3) {
+        await idle();
+        const began = performance.now();
+        const done = await keepsake("compact", "--apply");
+        t.diagnostic(`compact --apply took ${Math.round(performance.now() - began)} ms`);
+        assert.deepEqual(
+          [done.phase, done.route, done.session.id],
+          ["done", route, live.session],
+          done.warnings.join(),
+        );
+      } else {
+        const release = await holdTurn(live);
+        assert.equal((await keepsake("compact", "--apply")).phase, "queued");
+        assert.equal((await keepsake("compact", "--cancel")).phase, "cancelled");
+        assert.equal((await keepsake("compact", "--apply")).phase, "queued");
+        assert.equal((await keepsake("status")).lastCompaction.phase, "queued");
+        await release();
+        await until(async () => !["queued", "running"].includes((await phases())[0]));
+      }
+      next = await live.say("Go on.");
+      assert.ok(next.tokens < before.tokens, `${next.tokens} < ${before.tokens}`);
+      assert.ok(next.text.includes(TASK) && next.text.includes(PINNED));
+      assert.ok(!next.text.includes(secret));
+      assert.equal(next.text.split("<keepsake-digest").length, 2);
+    }
+    assert.deepEqual(await phases(), ["done", "cancelled", "done", "done"]);
+    assert.equal((await keepsake("sessions")).length, 1);
+    await live.close();
+    const sent = conversation(next);
+    assert.deepEqual(conversation(await agent.resume(live.session)).slice(0, sent.length), sent);
+    assert.deepEqual([model.sent("summarizer").length, model.refusals], [0, []]);
+  });
+}
+
+for (const Driver of [ClaudeCode, Codex]) {
+  test(`${Driver.name} is compacted once when three ask at once`, async (t) => {
+    const { home, model, agent, live, idle, phases } = await start(t, Driver);
+    await work(agent, live, 1);
+    await idle();
+    const ask = () => home.keepsake("compact", "--apply", "-s", live.session, { check: false });
+    await Promise.all([ask(), ask(), Driver === ClaudeCode ? live.say("/compact") : ask()]);
+    await until(async () => (await phases()).every((phase) => !["queued", "running"].includes(phase)));
+    assert.deepEqual(
+      (await phases()).filter((phase) => phase !== "cancelled"),
+      ["done"],
+    );
+    await idle();
+    await live.say("Go on.");
+    await until(() => model.sent().at(-1).text.includes("<keepsake-digest"));
+    assert.deepEqual([model.sent("summarizer").length, model.refusals], [0, []]);
+  });
+}
+
+for (const [Driver, shares] of [
+  [ClaudeCode, [0.1, 0.4, 0.8]],
+  [Codex, [0.15, 0.3, 0.45, 0.6, 0.75, 0.9]],
+  [Opencode, [0.05, 0.8]],
+]) {
+  test(`${Driver.name} keeps a whole history when the hand-over is killed`, async (t) => {
+    const { home, model, agent, live, keepsake, idle, phases } = await start(t, Driver);
+    await work(agent, live, 0);
+    await idle();
+    const began = performance.now();
+    await keepsake("compact", "--apply");
+    const span = performance.now() - began;
+    for (const [index, share] of shares.entries()) {
+      await work(agent, live, index + 1);
+      await idle();
+      const child = home.start(keepsakeBinary(), ["compact", "--apply", "-s", live.session]);
+      await sleep(span * share);
+      await child.stop();
+      // This waits for the process that the hand-over left behind, or does its work.
+      await home.keepsake("finish", "-s", live.session, { check: false });
+      await until(async () => !["queued", "running"].includes((await phases())[0]));
+      await idle();
+      const next = await live.say("Go on.");
+      const isOld = next.text.includes(`part ${index + 1} line 150`);
+      t.diagnostic(
+        `killed at ${Math.round(span * share)} ms: ${isOld ? "old" : "new"} history, ${(await phases())[0]}`,
+      );
+      assert.ok(next.text.includes(PINNED));
+      assert.equal(next.text.split(`Part ${index + 1} is read.`).length, 2);
+      assert.equal(next.text.split("<keepsake-digest").length, 2);
+    }
+    assert.deepEqual(model.refusals, []);
+  });
+}
+
+test("Codex's daemon dying half-way leaves the fallback to resume", async (t) => {
+  const { home, model, agent, live, idle } = await start(t, Codex);
+  await work(agent, live, 1);
+  await idle();
+  const seen = live.events().length;
+  const compacting = home.keepsakeJson("compact", "--apply", "-s", live.session);
+  // The first that the daemon tells of is the revert, which leaves the thread empty.
+  while (live.events().length === seen) await sleep(1);
+  await live.child.stop();
+  const outcome = await compacting;
+  assert.deepEqual([outcome.phase, outcome.route], ["awaitingResume", "new-session"]);
+  assert.match(outcome.warnings.join(), /could not be changed/);
+  const next = await agent.resume(outcome.session.id);
+  assert.ok(next.text.includes(TASK) && next.text.includes(PINNED));
+  assert.deepEqual(model.refusals, []);
+});
