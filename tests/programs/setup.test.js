@@ -23,6 +23,7 @@ const lastResult = (model) =>
     .sent()
     .at(-1)
     .blocks.findLast(({ kind }) => kind === "result").text;
+const isDone = ({ phase }) => phase === "done";
 const stubbedId = (request) => request.text.match(/tokens removed; run `keepsake recall (\w+)`/)[1];
 
 /** A compacted session in which the output that holds the needle is a stub. */
@@ -91,7 +92,6 @@ for (const [Driver, binary] of [
     assert.deepEqual(model.refusals, []);
   });
 
-  if (Driver === ClaudeCode) continue;
   test(`wrap gives ${Driver.name} the tools, with nothing installed`, async (t) => {
     const { home, model, agent } = await setUp(t, Driver);
     alwaysWrap(home, binary);
@@ -105,6 +105,23 @@ for (const [Driver, binary] of [
     assert.match((await home.keepsake("setup", agent.id, "--remove")).stdout, /is not set up/);
   });
 }
+
+test("a running Claude Code takes up the setup at /reload-plugins, and keepsake answers its /compact", async (t) => {
+  const { home, model, agent } = await setUp(t, ClaudeCode);
+  home.write("first.txt", `${"filler line\n".repeat(2000)}${NEEDLE}\n`);
+  const terminal = await agent.terminal("claude");
+  const calls = ["cat first.txt", "true", "ls"].map((command) => ({ calls: [agent.run(command)] }));
+  model.script([...calls, "All read."]);
+  await terminal.enter("Read the first file.");
+  await terminal.shows("All read.");
+  await home.keepsake("setup", agent.id, "--yes");
+  await terminal.enter("/reload-plugins");
+  await terminal.shows(/Reloaded/);
+  await terminal.enter("/compact");
+  const compaction = await terminal.until(async () => (await home.keepsakeJson("history")).find(isDone));
+  assert.equal(compaction.by, "keepsake");
+  assert.deepEqual(model.sent("summarizer"), []);
+});
 
 test("Claude Code's tools follow it into the session that /clear starts", async (t) => {
   const { home, model, agent } = await setUp(t, ClaudeCode, { older: true });
@@ -205,7 +222,7 @@ test("wrap keeps Aider's pins current, and empties the file afterwards", async (
   await until(() => !pins().includes(PINNED));
 });
 
-test("Neovim loads the plugin that setup installs, and offers once to set up a running agent", async (t) => {
+test("Neovim loads the plugin that setup installs, and offers to set up a running agent", async (t) => {
   const { home, agent } = await setUp(t, ClaudeCode);
   await home.keepsake("setup", "neovim", "--yes");
   await (await agent.live()).say("Hello.");
