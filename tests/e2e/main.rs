@@ -1,5 +1,6 @@
 //! The real binary, in a scratch home with an empty environment. One module per topic.
 
+mod auto;
 mod compact;
 mod docs;
 #[cfg(unix)]

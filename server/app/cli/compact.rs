@@ -57,6 +57,12 @@ pub struct Compact {
     /// Edit the model's summary in $VISUAL or $EDITOR, and preview the result
     #[arg(long, conflicts_with = "apply")]
     edit: bool,
+    /// Compact only if the automatic trigger says so
+    #[arg(long, conflicts_with_all = ["apply", "plan", "budget", "keep_recent", "profile", "selection", "threshold"])]
+    auto: bool,
+    /// Like --auto, and take a history that passes the verifier as a yes
+    #[arg(long, conflicts_with_all = ["apply", "plan", "budget", "keep_recent", "profile", "selection", "threshold"])]
+    apply_if_valid: bool,
     /// List each item's decision, and print the digest
     #[arg(short, long)]
     verbose: bool,
@@ -64,6 +70,9 @@ pub struct Compact {
 
 impl Compact {
     pub fn run(self, context: &Context) -> Result<()> {
+        if self.auto || self.apply_if_valid {
+            return super::auto::step(context, self.apply_if_valid);
+        }
         if context.is_piped() {
             if self.plan.is_some() {
                 return Err(Error::usage("A list on stdin is compacted at once, so --plan does not apply"));

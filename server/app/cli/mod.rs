@@ -1,6 +1,7 @@
 //! The command line: one table of commands, each in the file of its topic.
 
 mod archive;
+mod auto;
 mod compact;
 mod context;
 mod demo;
@@ -81,6 +82,9 @@ enum Command {
     Compact(compact::Compact),
     /// Ask a model whether tasks could be finished after a compaction
     Eval(eval::Eval),
+    /// Steer automatic compaction in this session
+    #[command(subcommand)]
+    Auto(auto::Auto),
     /// List this session's compactions
     History,
     /// Show one compaction's figures and summary
@@ -185,6 +189,7 @@ impl Command {
             Self::Secrets(command) => command.run(context),
             Self::Compact(command) => command.run(context),
             Self::Eval(command) => command.run(context),
+            Self::Auto(command) => command.run(context),
             Self::History => archive::history(context),
             Self::Show { number } => archive::show(context, number),
             Self::Recall { id } => archive::recall(context, id),

@@ -75,6 +75,12 @@ pub struct Wrap {
     /// The agent's program and its arguments
     #[arg(required = true, trailing_var_arg = true, allow_hyphen_values = true, value_name = "AGENT")]
     words: Vec<OsString>,
+    /// Automatic compaction for this run: `off`, `ask` or `apply`
+    #[arg(long, value_name = "MODE", value_parser = super::by_name::<keepsake_core::trigger::Mode>)]
+    auto: Option<keepsake_core::trigger::Mode>,
+    /// The percentage that it acts from
+    #[arg(long, value_name = "N", value_parser = clap::value_parser!(u8).range(2..=100))]
+    auto_threshold: Option<u8>,
     /// Run nothing, but keep this file current while the process `--beside` runs
     #[arg(long, hide = true, requires = "beside")]
     pins_file: Option<PathBuf>,
@@ -90,6 +96,8 @@ impl Wrap {
             return engine.keep_pins_current(agent, pid, &file);
         }
         let (mut command, pins_file) = engine.wrap(agent, &bundle::of(agent.name()), words)?;
+        command.envs(self.auto.map(|mode| ("KEEPSAKE_AUTO", super::output::name_of(mode))));
+        command.envs(self.auto_threshold.map(|percent| ("KEEPSAKE_AUTO_THRESHOLD", percent.to_string())));
         if let Some(file) = pins_file {
             let start = |program| {
                 let mut keeper = Command::new(program);

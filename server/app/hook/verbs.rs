@@ -9,6 +9,8 @@ enum Takes {
     Words(&'static [&'static str]),
     /// Free text, as one argument.
     Text,
+    /// It is this subcommand of `auto`, with one argument for each word.
+    Auto(&'static str),
 }
 
 /// To offer another command, give it a row: its name, its help, and what it takes.
@@ -19,6 +21,10 @@ const VERBS: &[(&str, &str, Takes)] = &[
     ("unpin", "remove the pins of ITEMS", Takes::Words(&["last"])),
     ("drop", "remove ITEMS at the next compaction (default: last)", Takes::Words(&["last"])),
     ("note", "pin TEXT", Takes::Text),
+    ("on", "turn automatic compaction on", Takes::Auto("enable")),
+    ("off", "turn it off", Takes::Auto("disable")),
+    ("threshold", "have it act from N percent", Takes::Auto("threshold")),
+    ("keep", "keep N exchanges verbatim", Takes::Auto("keep")),
     ("history", "this session's compactions", Takes::Words(&[])),
     ("pack", "save NAME, list, show NAME or load NAME", Takes::Words(&["list"])),
     ("carry", "copy --only ITEMS into a pack (--name NAME) or a chat (--new, --agent A)", Takes::Words(&["--help"])),
@@ -29,15 +35,17 @@ const VERBS: &[(&str, &str, Takes)] = &[
 pub fn answer(session: &str, words: &str) -> String {
     let (verb, rest) = words.split_once(char::is_whitespace).map_or((words, ""), |(verb, rest)| (verb, rest.trim()));
     let Some((_, _, takes)) = VERBS.iter().find(|(name, ..)| *name == verb) else {
-        let rows = VERBS.iter().map(|(name, help, _)| format!("\n  {name:8} {help}"));
+        let rows = VERBS.iter().map(|(name, help, _)| format!("\n  {name:9} {help}"));
         return format!("Usage: /keepsake VERB{}", rows.collect::<String>());
     };
     let arguments = match takes {
         Takes::Words(default) if rest.is_empty() => default.to_vec(),
         Takes::Words(_) => rest.split_whitespace().collect(),
+        Takes::Auto(inner) => std::iter::once(*inner).chain(rest.split_whitespace()).collect(),
         Takes::Text if rest.is_empty() => Vec::new(),
         Takes::Text => vec!["--", rest],
     };
+    let verb = if matches!(takes, Takes::Auto(_)) { "auto" } else { verb };
     let output = std::env::current_exe().and_then(|program| {
         let mut command = Command::new(program);
         command.args([&format!("--session={session}"), verb]).args(arguments);

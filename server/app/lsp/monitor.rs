@@ -113,6 +113,7 @@ impl Monitor {
             super::commands::setup::offer(server, &seen);
         }
         server.repaint();
+        super::commands::consider(server, &seen);
         self.told.insert(seen.key.clone(), (seen, event));
     }
 }

@@ -44,7 +44,8 @@ impl Engine {
             }
             Event::Stop { window } => {
                 note_ended()?;
-                self.note_window(agent, notice, *window).map(|()| None)
+                self.note_window(agent, notice, *window)?;
+                self.look_after_turn(agent, &notice.session).map(|()| None)
             }
             Event::Verb(_) => Ok(None),
         }

@@ -1,5 +1,6 @@
 //! keepsake's use cases, each written once. The CLI, the language server, the MCP server and the hooks only call these.
 
+pub mod auto;
 pub mod compact;
 pub mod config;
 pub mod demo;

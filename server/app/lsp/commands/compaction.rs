@@ -140,7 +140,7 @@ fn apply_with_progress(call: &Call, plan: impl FnOnce(&AtomicBool) -> Reply<Prev
     outcome
 }
 
-fn conclude(call: &Call, outcome: &Outcome) -> Reply {
+pub fn conclude(call: &Call, outcome: &Outcome) -> Reply {
     let (server, seen) = (&call.server, call.seen()?);
     if !outcome.applied {
         call.say(&outcome.warnings.join(" "));

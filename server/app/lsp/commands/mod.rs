@@ -1,6 +1,7 @@
 //! Every operation of the server. To add one, write a function that takes a [`Call`] and give it a row in [`COMMANDS`].
 
 mod archive;
+mod auto;
 mod call;
 mod compaction;
 mod marks;
@@ -10,6 +11,7 @@ mod questions;
 pub mod setup;
 
 pub use archive::symbols;
+pub use auto::consider;
 pub use call::{Call, Reply, Stop};
 pub use marks::{POLICIES, TAGS};
 use serde_json::{Value, json};
@@ -74,6 +76,7 @@ const COMMANDS: &[Row] = &[
     ("note", "Pin a note…", Session, marks::note),
     ("essence", "Pin a note for one compaction…", Session, marks::essence),
     ("dropLast", "Discard the last exchanges…", Session, marks::drop_last),
+    ("auto", "Automatic compaction…", Session, auto::configure),
     ("autoTag", "Accept suggested tags…", Palette, marks::auto_tag),
     ("notSecret", "Not a secret…", Palette, marks::not_secret),
     ("discard", "Discard it and preview compaction", Hidden, marks::discard),

@@ -63,6 +63,16 @@ pub enum KeepRecent {
     Turns(u32),
 }
 
+impl KeepRecent {
+    #[must_use]
+    pub fn halved(self) -> Self {
+        match self {
+            Self::Exchanges(count) => Self::Exchanges(count.div_ceil(2)),
+            Self::Turns(count) => Self::Turns(count.div_ceil(2)),
+        }
+    }
+}
+
 impl FromStr for KeepRecent {
     type Err = String;
 

@@ -46,7 +46,7 @@ impl<'a> Inputs<'a> {
         let earlier = up_to.map(|last| snapshot.session.items[..=last].iter().map(|item| item.id).collect());
         let mut options = Options {
             budget: wish.budget.or(config.budget),
-            keep_recent: wish.keep_recent.or(config.keep_recent),
+            keep_recent: wish.keep_recent.or(engine.trigger_record(&snapshot.location)?.keep).or(config.keep_recent),
             profile: wish.profile.unwrap_or(config.profile),
             only: wish.only.as_ref().map(|only| only.iter().copied().collect()).or(earlier),
             order: Vec::new(),
@@ -121,7 +121,11 @@ impl<'a> Inputs<'a> {
 /// The most that a request may hold, with room left for a reply.
 pub fn request_limit(snapshot: &Snapshot) -> Option<u64> {
     let occupancy = &snapshot.occupancy;
-    occupancy.compacts_at.or(occupancy.window.map(|window| window - REPLY_TOKENS.min(window / 8)))
+    occupancy.compacts_at.or(occupancy.window.map(|window| window - reply_room(window)))
+}
+
+pub(crate) fn reply_room(window: u64) -> u64 {
+    REPLY_TOKENS.min(window / 8)
 }
 
 /// Operations that were begun and not finished, as sentences.
@@ -157,7 +161,7 @@ pub(crate) fn unfinished_work(snapshot: &Snapshot) -> Vec<String> {
 }
 
 /// In a linked worktree, `.git` is a file that names the folder.
-fn git_folder(folder: &Path) -> Option<std::path::PathBuf> {
+pub(crate) fn git_folder(folder: &Path) -> Option<std::path::PathBuf> {
     let git = folder.ancestors().map(|folder| folder.join(".git")).find(|git| git.exists())?;
     if git.is_dir() {
         return Some(git);

@@ -10,6 +10,7 @@ mod queue;
 
 pub(crate) use apply::verified;
 pub(crate) use inputs::{Inputs, UNBOUNDED_BUDGET, request_limit};
+pub(crate) use inputs::{git_folder, reply_room, unfinished_work};
 use keepsake_core::ItemId;
 use keepsake_core::plan::{Decision, KeepRecent, Profile};
 pub use preview::{CacheCost, Explanation, Preview};

@@ -113,11 +113,14 @@ impl Engine {
 
     /// Starts a process that runs [`Self::finish`], and outlives this one.
     pub(super) fn start_finisher(&self, location: &Location) {
-        let started = std::env::current_exe().and_then(|program| {
-            let mut command = self.environment.command(&program.to_string_lossy());
-            platform::start_apart(command.args(["finish", &format!("--session={}", location.id)]))
-        });
+        let started = self.start_apart(&["finish"], &location.id);
         started.unwrap_or_else(|error| tracing::warn!("no process will finish the compaction: {error}"));
+    }
+
+    /// Starts one of our commands on a session, in a process that outlives this one.
+    pub(crate) fn start_apart(&self, words: &[&str], session: &str) -> std::io::Result<()> {
+        let mut command = self.environment.command(&std::env::current_exe()?.to_string_lossy());
+        platform::start_apart(command.args(words).arg(format!("--session={session}")))
     }
 
     /// Waits for the session's next safe boundary, and runs what is queued or was interrupted. Any process may.

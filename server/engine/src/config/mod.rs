@@ -5,7 +5,7 @@ mod layers;
 use std::collections::BTreeMap;
 
 use keepsake_core::plan::{KeepRecent, Profile};
-use keepsake_core::{Levels, Rule};
+use keepsake_core::{Levels, Rule, trigger};
 pub(crate) use layers::Layers;
 pub use layers::{Mistake, PROJECT_FILE, Settings, check_project_file};
 use schemars::JsonSchema;
@@ -14,8 +14,23 @@ use serde::{Deserialize, Serialize};
 use crate::summarize::SummarizerConfig;
 
 /// What a project's file may set. It arrives with a cloned repository, so nothing here sends, runs or loses anything.
-pub const PROJECT_KEYS: &[&str] =
-    &["window", "profile", "budget", "keep_recent", "warn_at", "high_at", "oversized_tokens", "auto_tag", "rules"];
+pub const PROJECT_KEYS: &[&str] = &[
+    "window",
+    "profile",
+    "budget",
+    "keep_recent",
+    "warn_at",
+    "high_at",
+    "oversized_tokens",
+    "auto_tag",
+    "auto_threshold",
+    "trigger.evaluate_at",
+    "trigger.recommend_at",
+    "trigger.force_at",
+    "trigger.rearm_below",
+    "trigger.min_gain",
+    "rules",
+];
 
 /// keepsake's settings.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
@@ -46,6 +61,13 @@ pub struct Config {
     pub retention: Retention,
     /// Compact sub-agents too, where the agent lets our plugin.
     pub sub_agents: bool,
+    /// Whether keepsake starts compactions by itself.
+    pub auto: trigger::Mode,
+    /// Act from this percentage on, in place of `trigger.evaluate_at` and `trigger.recommend_at`.
+    #[schemars(range(min = 2, max = 100))]
+    pub auto_threshold: Option<u8>,
+    /// When automatic compaction acts.
+    pub trigger: trigger::Settings,
     /// Suggested goals, constraints and decisions.
     pub auto_tag: AutoTag,
     /// Summaries written by a model.
@@ -80,6 +102,9 @@ impl Default for Config {
             archive: true,
             retention: Retention::default(),
             sub_agents: true,
+            auto: trigger::Mode::default(),
+            auto_threshold: None,
+            trigger: trigger::Settings::default(),
             auto_tag: AutoTag::default(),
             summarizer: SummarizerConfig::default(),
             rules: BTreeMap::new(),
@@ -146,6 +171,10 @@ impl Config {
                 "warn_at",
                 format!("`warn_at` ({}) and `high_at` ({}) must rise from 1 to 100", self.warn_at, self.high_at),
             ))
+        } else if self.auto_threshold.is_some_and(|percent| !(2..=100).contains(&percent)) {
+            Some(("auto_threshold", "`auto_threshold` must be from 2 to 100".to_owned()))
+        } else if let Some(conflict) = self.trigger.conflict() {
+            Some(("trigger", conflict))
         } else if !(0.0..=1.0).contains(&self.auto_tag.min_confidence) {
             Some(("min_confidence", "`min_confidence` must be from 0 to 1".to_owned()))
         } else {

@@ -12,6 +12,7 @@ pub mod spending;
 #[cfg(test)]
 mod tests;
 pub mod told;
+pub mod triggers;
 pub mod waiting;
 
 use std::path::PathBuf;

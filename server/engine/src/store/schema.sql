@@ -138,3 +138,11 @@ CREATE TABLE orphans (
     lineage INTEGER PRIMARY KEY REFERENCES lineages ON DELETE CASCADE,
     since INTEGER NOT NULL
 );
+
+-- A session's own settings for automatic compaction, and the trigger's counters, as JSON.
+CREATE TABLE triggers (
+    agent TEXT NOT NULL,
+    session TEXT NOT NULL,
+    record TEXT NOT NULL,
+    PRIMARY KEY (session, agent)
+) WITHOUT ROWID;
