@@ -83,11 +83,15 @@ fn an_editor_asks_when_the_agent_is_idle_and_a_yes_compacts() {
     fs::create_dir(home.path.join(".claude/sessions")).unwrap();
     fs::write(home.path.join(".claude/sessions/1.json"), registration.to_string()).unwrap();
     let mut editor = Editor::start(&home, Some("neovim"));
-    let question = editor.answer("confirm", |_| json!([1]));
-    assert_eq!(question["options"].as_array().unwrap().len(), 5);
+    // The offer to set the agent up comes too, and is dismissed.
+    let choose = |editor: &mut Editor, answer: usize| {
+        let is_ours = |question: &Value| question["options"].as_array().unwrap().len() == 5;
+        while !is_ours(&editor.answer("confirm", |asked| if is_ours(asked) { json!([answer]) } else { Value::Null })) {}
+    };
+    choose(&mut editor, 1);
     editor.answer("text", |_| json!("Rename the column next."));
     assert_eq!(look(&home, &["--apply-if-valid"])["warnings"], json!(["Not compacting: the user has been asked."]));
-    editor.answer("confirm", |_| json!([0]));
+    choose(&mut editor, 0);
     let event = editor.until("keepsake/compaction", |event| event["compaction"]["phase"] == "awaitingResume");
     let written = fs::read_to_string(event["compaction"]["session"]["path"].as_str().unwrap()).unwrap();
     assert!(written.contains("Rename the column next."));

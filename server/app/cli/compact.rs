@@ -74,11 +74,11 @@ impl Compact {
             return super::auto::step(context, self.apply_if_valid);
         }
         if context.is_piped() {
-            if self.plan.is_some() {
-                return Err(Error::usage("A list on stdin is compacted at once, so --plan does not apply"));
+            if self.plan.is_some() || self.edit {
+                return Err(Error::usage("A list on stdin is compacted at once, so --plan and --edit do not apply"));
             }
             let snapshot = context.snapshot()?;
-            return super::filter::run(context, &snapshot.location, self.wish(context, &snapshot)?);
+            return super::filter::run(context, &snapshot.location, self.summarized_wish(context, &snapshot)?);
         }
         let engine = &context.engine;
         if self.cancel {
@@ -92,13 +92,7 @@ impl Compact {
         let snapshot = engine.snapshot(&location)?;
         let mut preview = match kept {
             Some(preview) => preview,
-            None => {
-                let wish = self.summarizer.put_in(self.wish(context, &snapshot)?);
-                engine.preview(
-                    &snapshot,
-                    &interruptible(|is_cancelled| engine.summarize(&snapshot, wish, is_cancelled))?,
-                )?
-            }
+            None => engine.preview(&snapshot, &self.summarized_wish(context, &snapshot)?)?,
         };
         if self.edit {
             // The summary is paid for, so it must outlive an editor that fails.
@@ -119,6 +113,11 @@ impl Compact {
             true => format!("{}\n{}\n\n{}", draw_decisions(&snapshot, outcome), paint(DIM, digest), draw(outcome)),
             false => draw(outcome),
         })
+    }
+
+    fn summarized_wish(&self, context: &Context, snapshot: &Snapshot) -> Result<Wish> {
+        let wish = self.summarizer.put_in(self.wish(context, snapshot)?);
+        interruptible(|is_cancelled| context.engine.summarize(snapshot, wish, is_cancelled))
     }
 
     fn wish(&self, context: &Context, snapshot: &Snapshot) -> Result<Wish> {

@@ -164,6 +164,16 @@ fn is_the_agents_own(native: &NativeCompaction) -> bool {
 impl Engine {
     /// Newest first, with summaries.
     pub fn history(&self, snapshot: &Snapshot) -> Result<Vec<Compaction>> {
+        let mut history = self.numbered_compactions(snapshot)?;
+        // A summary can repeat a password that only its place in the window gives away.
+        let redactor = std::cell::LazyCell::new(|| snapshot.redactor(&[]));
+        for summary in history.iter_mut().filter_map(|compaction| compaction.summary.as_mut()) {
+            *summary = redactor.text(summary).into_owned();
+        }
+        Ok(history)
+    }
+
+    fn numbered_compactions(&self, snapshot: &Snapshot) -> Result<Vec<Compaction>> {
         snapshot.require_store()?;
         let mut all = self.our_compactions(snapshot, u32::MAX)?;
         all.reverse();
@@ -223,7 +233,7 @@ impl Engine {
             .chain(self.agent_compacting(snapshot))
             .max_by_key(|compaction| compaction.time)?;
         let numbered = (snapshot.location.size <= QUICK_SCAN_BYTES && last.phase.took_effect())
-            .then(|| self.history(snapshot).ok())
+            .then(|| self.numbered_compactions(snapshot).ok())
             .flatten();
         let same = numbered.into_iter().flatten().find(|numbered| (numbered.time, numbered.by) == (last.time, last.by));
         Some(Compaction { number: same.and_then(|same| same.number), ..last })
