@@ -82,13 +82,36 @@ for (const [name, route, Driver, options] of AGENTS) {
   });
 }
 
+/** Starts a language server, and gives the function that has it run Compact now. */
+async function openEditor(home, session) {
+  const server = home.start(keepsakeBinary(), ["lsp"]);
+  const send = (message) => {
+    const text = JSON.stringify({ jsonrpc: "2.0", ...message });
+    server.process.stdin.write(`Content-Length: ${Buffer.byteLength(text)}\r\n\r\n${text}`);
+  };
+  const request = (id, method, params) => {
+    send({ id, method, params });
+    return until(() => server.stdout.includes(`"id":"${id}"`));
+  };
+  const initializationOptions = { client: "neovim" };
+  await request("start", "initialize", { capabilities: {}, rootUri: `file://${home.project}`, initializationOptions });
+  send({ method: "initialized", params: {} });
+  await until(() => server.stdout.includes("keepsake/occupancy"));
+  return () =>
+    request("compact", "workspace/executeCommand", { command: "keepsake.compact", arguments: [{ session }] });
+}
+
 for (const Driver of [ClaudeCode, Codex]) {
-  test(`${Driver.name} is compacted once when three ask at once`, async (t) => {
+  test(`${Driver.name} is compacted once when two editors and a third ask at once`, async (t) => {
     const { home, model, agent, live, idle, phases } = await start(t, Driver);
     await work(agent, live, 1);
     await idle();
     const ask = () => home.keepsake("compact", "--apply", "-s", live.session, { check: false });
-    await Promise.all([ask(), ask(), Driver === ClaudeCode ? live.say("/compact") : ask()]);
+    const editors = [await openEditor(home, live.session), await openEditor(home, live.session)];
+    await Promise.all([
+      ...editors.map((compactNow) => compactNow()),
+      Driver === ClaudeCode ? live.say("/compact") : ask(),
+    ]);
     await until(async () => (await phases()).every((phase) => !["queued", "running"].includes(phase)));
     assert.deepEqual(
       (await phases()).filter((phase) => phase !== "cancelled"),

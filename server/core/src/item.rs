@@ -292,7 +292,14 @@ impl Item {
             Effect::Search { query } => Some(format!("search: {query}")),
             _ => None,
         });
-        let named = command.or(search);
+        let todos = self.effects.iter().find_map(|effect| match effect {
+            Effect::Todos(tasks) => {
+                let done = tasks.iter().filter(|task| task.status == TaskStatus::Completed).count();
+                Some(format!("{done} of {} done", text::counted(tasks.len(), "task")))
+            }
+            _ => None,
+        });
+        let named = command.or(search).or(todos);
         let paths = || Some(self.paths().collect::<Vec<_>>().join(" ")).filter(|paths| !paths.is_empty());
         let first_string = || call.parsed_input()?.as_object()?.values().find_map(Value::as_str).map(str::to_owned);
         let subject = named.or_else(paths).or_else(first_string);

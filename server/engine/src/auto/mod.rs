@@ -189,7 +189,7 @@ impl Engine {
         let outcome = self.compact(&snapshot.location, &wish)?;
         if let Some(new) = &outcome.session {
             self.change_record(&Location { id: new.id.clone(), ..snapshot.location.clone() }, |record| {
-                record.mode = Some(Mode::Off)
+                record.mode = Some(Mode::Off);
             })?;
         }
         Ok(outcome)
