@@ -64,14 +64,16 @@ impl Engine {
         if ask.cause == Cause::Bell && queued.is_none() {
             return Ok(Answer::Declined("The compaction was cancelled, or has been done.".to_owned()));
         }
-        let snapshot = patiently(|| {
+        let caught_up = || {
             let snapshot = self.snapshot(&location)?;
             let is_in_step = route.is_in_step(ask, &location, &snapshot.session);
             is_in_step.then_some(snapshot).ok_or_else(|| {
                 Error::new("The agent's transcript differs from what it holds, as it does after a rewind")
                     .hint("Send a prompt first.")
             })
-        });
+        };
+        // The last records can arrive between a read and its check, so only a read after a passed check has them all.
+        let snapshot = patiently(caught_up).and_then(|_| patiently(caught_up));
         let answer = match &snapshot {
             Ok(snapshot) => self.history_for(route, ask, snapshot, queued, start),
             Err(error) => Err(error.clone()),
@@ -111,10 +113,7 @@ impl Engine {
             } else if has_had_enough {
                 return Ok(Answer::Declined("A sub-agent is compacted twice at most.".to_owned()));
             }
-            wish.keep_recent = Some(match config.keep_recent.unwrap_or(config.profile.keep_recent()) {
-                KeepRecent::Exchanges(count) => KeepRecent::Exchanges(count.div_ceil(2)),
-                KeepRecent::Turns(count) => KeepRecent::Turns(count.div_ceil(2)),
-            });
+            wish.keep_recent = Some(config.keep_recent.unwrap_or(config.profile.keep_recent()).halved());
         }
         // No model reads instructions here, so they go to the one that carries on.
         let noted = ask.instructions.as_ref().filter(|_| ask.cause == Cause::Typed).map(|words| {
