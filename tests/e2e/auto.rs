@@ -30,6 +30,7 @@ fn by_default_nothing_is_applied_without_a_yes() {
     let last = &home.json(&["history"])[0];
     assert!(last["trigger"].as_str().unwrap().ends_with("%, low risk)") && last["verification"] == "passed", "{last}");
     assert_eq!(look(&home, &["--apply-if-valid"])["applied"], false);
+    assert_eq!(home.json(&["auto", "status"])["counters"]["isDisarmed"], true, "the successor has the guards");
 }
 
 #[test]

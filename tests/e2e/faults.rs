@@ -122,3 +122,49 @@ fn a_rule_that_forbids_a_file_later_clears_it_from_the_next_digest() {
     fs::write(home.project.join("keepsake.toml"), "[rules.\"file:*.csv\"]\npolicy = \"drop_always\"\n").unwrap();
     assert!(!fs::read_to_string(written(compacted(&home))).unwrap().contains("salary_of_staff"));
 }
+
+#[test]
+fn a_later_rule_holds_for_recall_and_for_packs() {
+    let home = Home::new();
+    home.transcript("one").work(1).read("payroll.csv", &source("salary_of_staff")).work(3);
+    let private = home.json(&["items"])[3]["id"].as_str().unwrap().to_owned();
+    home.run(&["carry", "--only", "3", "--verbatim", "--name", "pay"]);
+    compacted(&home);
+    assert!(home.run(&["pack", "show", "pay", "--json"]).contains("salary_of_staff"));
+    fs::write(home.project.join("keepsake.toml"), "[rules.\"file:*.csv\"]\npolicy = \"drop_always\"\n").unwrap();
+    assert!(home.fail(1, &["recall", &private]).contains("drop_always"));
+    assert!(!home.run(&["pack", "show", "pay", "--json"]).contains("salary_of_staff"));
+}
+
+#[test]
+fn a_prompt_about_keepsake_is_not_taken_for_a_verb() {
+    let home = Home::new();
+    home.transcript("one").work(1);
+    let reply = |prompt: &str| {
+        let payload = json!({"hook_event_name": "UserPromptSubmit", "session_id": "one", "prompt": prompt});
+        fs::write(home.path.join("payload"), payload.to_string()).unwrap();
+        home.command(&["hook", "codex"])
+            .stdin(fs::File::open(home.path.join("payload")).unwrap())
+            .output()
+            .unwrap()
+            .stdout
+    };
+    assert!(reply("keepsake: why does it fail?").is_empty() && !reply("keepsake: history").is_empty());
+}
+
+#[test]
+fn setup_keeps_a_handler_that_the_user_put_beside_ours() {
+    let home = Home::new();
+    home.run(&["setup", "codex", "--yes"]);
+    let path = home.path.join(".codex/config.toml");
+    let shared = fs::read_to_string(&path).unwrap().replacen(
+        "hooks = [",
+        "hooks = [{ type = \"command\", command = \"mine\" }, ",
+        1,
+    );
+    assert!(shared.contains("mine"), "{shared}");
+    fs::write(&path, shared).unwrap();
+    home.run(&["setup", "codex", "--remove", "--yes"]);
+    let left = fs::read_to_string(&path).unwrap();
+    assert!(left.contains("mine") && !left.contains(" hook codex"), "{left}");
+}

@@ -43,6 +43,8 @@ pub enum Event {
     StartAfterCompaction,
     /// The user submitted `/keepsake` and these words, which get a [`Reply::Answer`].
     Verb(String),
+    /// The same without the slash. Unless a known verb follows, it is an ordinary prompt.
+    PossibleVerb(String),
     /// A turn ended.
     Stop {
         window: Option<u64>,
@@ -65,7 +67,8 @@ impl Event {
         let words = ["/keepsake:", "keepsake:"].iter().find_map(|start| prompt.strip_prefix(start)).or_else(|| {
             prompt.strip_prefix("/keepsake").filter(|rest| rest.is_empty() || rest.starts_with(char::is_whitespace))
         })?;
-        Some(Self::Verb(words.trim().to_owned()))
+        let words = words.trim().to_owned();
+        Some(if prompt.starts_with('/') { Self::Verb(words) } else { Self::PossibleVerb(words) })
     }
 }
 
@@ -118,7 +121,7 @@ mod tests {
         let verb = |words: &str| Some(Event::Verb(words.to_owned()));
         assert_eq!(Event::of_prompt(" /keepsake  note a  b\n"), verb("note a  b"));
         assert_eq!(Event::of_prompt("/keepsake"), verb(""));
-        assert_eq!(Event::of_prompt("keepsake: status"), verb("status"));
+        assert_eq!(Event::of_prompt("keepsake: status"), Some(Event::PossibleVerb("status".to_owned())));
         for prompt in ["/keepsakes", "keepsake is slow", "What does /keepsake do?"] {
             assert_eq!(Event::of_prompt(prompt), None);
         }

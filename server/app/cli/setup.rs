@@ -95,7 +95,12 @@ impl Wrap {
         if let Some((file, pid)) = self.pins_file.zip(self.beside) {
             return engine.keep_pins_current(agent, pid, &file);
         }
-        let (mut command, pins_file) = engine.wrap(agent, &bundle::of(agent.name()), words)?;
+        let (mut command, pins_file) = engine.wrap(agent, &bundle::of(agent.name()), words).unwrap_or_else(|error| {
+            super::output::warn(format!("{error}. The agent runs without keepsake."));
+            let mut plain = Command::new(words.0);
+            plain.args(words.1);
+            (plain, None)
+        });
         command.envs(self.auto.map(|mode| ("KEEPSAKE_AUTO", super::output::name_of(mode))));
         command.envs(self.auto_threshold.map(|percent| ("KEEPSAKE_AUTO_THRESHOLD", percent.to_string())));
         if let Some(file) = pins_file {

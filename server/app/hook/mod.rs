@@ -22,7 +22,8 @@ fn respond(agent: &str) -> Result<Option<Value>> {
     let payload = payload()?;
     let Some(notice) = hooks.notice(&payload) else { return Engine::of_this_process()?.answer_plugin(agent, &payload) };
     let reply = match &notice.event {
-        Event::Verb(words) => Some(Reply::Answer(verbs::answer(&notice.session, words))),
+        Event::PossibleVerb(words) if !verbs::is_known(words) => None,
+        Event::Verb(words) | Event::PossibleVerb(words) => Some(Reply::Answer(verbs::answer(&notice.session, words))),
         _ => Engine::of_this_process()?.hear(agent, &notice)?.map(Reply::Context),
     };
     Ok(reply.map(|reply| hooks.encode(&payload, &reply)))

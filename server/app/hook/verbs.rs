@@ -31,6 +31,10 @@ const VERBS: &[(&str, &str, Takes)] = &[
     ("show", "the summary of compaction N", Takes::Words(&[])),
 ];
 
+pub fn is_known(words: &str) -> bool {
+    VERBS.iter().any(|(name, ..)| words.split_whitespace().next() == Some(name))
+}
+
 /// What the user is shown, whether it worked or not.
 pub fn answer(session: &str, words: &str) -> String {
     let (verb, rest) = words.split_once(char::is_whitespace).map_or((words, ""), |(verb, rest)| (verb, rest.trim()));

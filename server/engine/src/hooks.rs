@@ -47,7 +47,7 @@ impl Engine {
                 self.note_window(agent, notice, *window)?;
                 self.look_after_turn(agent, &notice.session).map(|()| None)
             }
-            Event::Verb(_) => Ok(None),
+            Event::Verb(_) | Event::PossibleVerb(_) => Ok(None),
         }
     }
 

@@ -54,7 +54,7 @@ impl Engine {
             None if snapshot.marks.get(id).is_some_and(|mark| mark.rule.policy == Some(Policy::DropAlways)) => {
                 Ok(Item { id: *id, abridged: true, ..Item::new(Kind::Injected, &[], "") })
             }
-            None => self.archived(snapshot, *id)?.ok_or_else(|| crate::recall::unknown(*id)),
+            None => self.archived(snapshot, *id)?.map_or_else(|| self.recall(snapshot, *id), Ok),
         };
         let items = ids.iter().map(find).collect::<Result<Vec<_>>>()?;
         if *change == Change::Pin && !items.is_empty() && items.iter().all(|item| item.kind == Kind::Reasoning) {
@@ -241,6 +241,11 @@ fn purge(db: &Db, lineage: i64, snapshot: &Snapshot, items: &[Item]) -> Sql<()> 
         {
             lineage::set_mark(db, lineage, original.id, &Mark { echo: Some(echo), ..mark })?;
         }
+    }
+    // A chat that started from a pack holds the item under the same id.
+    for taker in crate::store::packs::with_borrowers(db, lineage)?.into_iter().filter(|taker| *taker != lineage) {
+        let forbidden = Mark { rule: Rule::with_policy(Policy::DropAlways), ..Mark::default() };
+        originals.iter().try_for_each(|original| lineage::set_mark(db, taker, original.id, &forbidden))?;
     }
     scratch::clear(db)?;
     purge_copies(db, lineage, &Redactor::new(originals.iter().filter_map(forbidden_text)), &originals)

@@ -2,7 +2,7 @@
 
 use keepsake_core::{Item, ItemId, Kind, Policy};
 
-use crate::store::{archive, compactions};
+use crate::store::{Db, Sql, archive, compactions, lineage};
 use crate::{Engine, Error, Result, Snapshot};
 
 /// How many of the agent's earlier windows are searched for an item that we never archived.
@@ -42,7 +42,25 @@ impl Engine {
 
     /// From any session's archive. It reads no transcript.
     pub fn recall_from_any_archive(&self, id: ItemId) -> Result<Option<Item>> {
-        self.store.read(|db| archive::find(db, id))
+        let found = self.store.read(|db| {
+            archive::find(db, id)?
+                .map(|(holder, item)| Ok((self.ruling(db, holder)?.is_some_and(|forbids| forbids(&item)), item)))
+                .transpose()
+        })?;
+        found.map(|(is_forbidden, item)| if is_forbidden { Err(forbidden(id)) } else { Ok(item) }).transpose()
+    }
+
+    /// Tells what the rules of a lineage's project forbid, if they forbid anything. It needs no transcript.
+    pub(crate) fn ruling(&self, db: &Db, lineage: i64) -> Sql<Option<impl Fn(&Item) -> bool + use<>>> {
+        let settings = self.settings(lineage::project(db, lineage)?.as_deref());
+        let can_forbid = settings.config.rules.values().any(|rule| rule.policy == Some(Policy::DropAlways));
+        let marks = can_forbid.then(|| lineage::marks(db, lineage)).transpose()?;
+        Ok(marks.map(|marks| {
+            move |item: &Item| {
+                keepsake_core::Treatment::of(item, marks.get(&item.id), &settings.rules, &settings.root).policy
+                    == Policy::DropAlways
+            }
+        }))
     }
 
     /// An archived item of this lineage, or one of its digests.

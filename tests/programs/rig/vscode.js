@@ -78,14 +78,19 @@ export class VsCode {
 
   /** Runs a command from the palette. @param {string} title */
   async command(title) {
-    await this.page.keyboard.press("F1");
-    await this.picker.locator("input:focus").fill(`>${title}`);
-    await this.pick(title);
+    // An editor that is still opening takes the focus, which closes the palette.
+    const run = async () => {
+      await this.page.keyboard.press("F1");
+      await this.picker.locator("input:focus").fill(`>${title}`, { timeout: 5_000 });
+      await this.pick(title, { timeout: 10_000 });
+      return true;
+    };
+    await until(() => run().catch(() => false), { explain: () => `the command ${title}` });
   }
 
   /** Chooses a row of the open picker. @param {string | RegExp} text */
-  async pick(text) {
-    await this.picker.locator(".monaco-list-row .label-name", { hasText: text }).first().click();
+  async pick(text, options) {
+    await this.picker.locator(".monaco-list-row .label-name", { hasText: text }).first().click(options);
   }
 
   /** The gauge's tooltip stays while the pointer is near, and covers notifications. */

@@ -86,10 +86,11 @@ impl Setup for ClaudeCode {
             json::remove(settings, &["extraKnownMarketplaces", MARKETPLACE]);
             json::remove(settings, &["enabledPlugins", PLUGIN]);
             let rules = settings.object_value("permissions").and_then(|it| it.array_value("allow"));
+            let has_comment = rules.as_ref().is_some_and(|rules| rules.children().iter().any(CstNode::is_comment));
             let rules = rules.map(|rules| rules.elements()).unwrap_or_default();
             let (ours, others): (Vec<_>, Vec<_>) =
                 rules.into_iter().partition(|rule| ALLOWED.iter().any(|tool| is_rule(rule, tool)));
-            match others.is_empty() && !ours.is_empty() {
+            match others.is_empty() && !ours.is_empty() && !has_comment {
                 true => json::remove(settings, &["permissions", "allow"]),
                 false => ours.into_iter().for_each(CstNode::remove),
             }

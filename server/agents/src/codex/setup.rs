@@ -110,6 +110,7 @@ fn is_ours(toml: &str) -> bool {
 fn remove_hooks(root: &mut Table, file: &str) {
     within(root, "hooks", |hooks| {
         for (event, key) in EVENTS {
+            leave_shared_groups(hooks, event);
             while let Some(place) = pull(hooks, event) {
                 within(hooks, "state", |state| close_gap(state, &format!("{file}:{key}:"), place));
             }
@@ -147,6 +148,29 @@ fn push(hooks: &mut dyn TableLike, event: &str, group: Table) -> Result<usize> {
             Ok(groups.len() - 1)
         }
         _ => Err(Error::new(format!("`hooks.{event}` is not a list"))),
+    }
+}
+
+/// Where the user has put a handler beside ours, ours alone goes, and the entry is theirs.
+fn leave_shared_groups(hooks: &mut dyn TableLike, event: &str) {
+    let groups: Vec<&mut dyn TableLike> = match hooks.get_mut(event) {
+        Some(Item::ArrayOfTables(groups)) => groups.iter_mut().map(|group| group as _).collect(),
+        Some(Item::Value(Value::Array(groups))) => {
+            groups.iter_mut().filter_map(|group| Some(group.as_inline_table_mut()? as _)).collect()
+        }
+        _ => return,
+    };
+    for group in groups {
+        let is_theirs = |handler: &Table| !is_ours(&inline(&handler.clone().into()));
+        match group.get_mut("hooks") {
+            Some(Item::ArrayOfTables(handlers)) if handlers.iter().any(is_theirs) => handlers.retain(is_theirs),
+            Some(Item::Value(Value::Array(handlers)))
+                if handlers.iter().any(|handler| !is_ours(&handler.to_string())) =>
+            {
+                handlers.retain(|handler| !is_ours(&handler.to_string()));
+            }
+            _ => {}
+        }
     }
 }
 

@@ -61,7 +61,9 @@ pub fn read(header: &Header, messages: Messages<'_>, back: usize) -> Result<Opti
         return Err(not_understood(&header.version, "none of its messages can be read"));
     }
     let session = build(header, &selection);
-    if session.items.is_empty() && selection.messages.iter().any(|message| !message.parts.is_empty()) {
+    if session.items.iter().all(|item| item.kind == keepsake_core::Kind::Reasoning)
+        && selection.messages.iter().any(|message| !message.parts.is_empty())
+    {
         let unsent = |message: &Message| message.info.as_ref().is_some_and(|info| info.role == Role::User);
         if !selection.messages.iter().all(unsent) || !session.problems.is_empty() {
             return Err(not_understood(&header.version, "its messages hold no part of a known kind"));

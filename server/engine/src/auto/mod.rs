@@ -186,13 +186,7 @@ impl Engine {
         })?;
         let wish = self.undoing(snapshot, last.number)?.wish(false)?;
         self.order(snapshot, Order::Disable)?;
-        let outcome = self.compact(&snapshot.location, &wish)?;
-        if let Some(new) = &outcome.session {
-            self.change_record(&Location { id: new.id.clone(), ..snapshot.location.clone() }, |record| {
-                record.mode = Some(Mode::Off);
-            })?;
-        }
-        Ok(outcome)
+        self.compact(&snapshot.location, &wish)
     }
 
     /// Looks at the trigger once, and compacts if it says so. Below the thresholds this plans and writes nothing.

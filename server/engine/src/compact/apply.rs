@@ -184,6 +184,7 @@ impl Engine {
             }
             if let Some(new) = &compaction.session {
                 lineage::join(db, lineage, snapshot.agent.name(), &new.id, &new.path)?;
+                crate::store::triggers::copy(db, snapshot.agent.name(), &snapshot.location.id, &new.id)?;
             }
             queue::make_way(db, &snapshot.location, plan.id)?;
             scratch::delete_plan(db, plan.id)?;

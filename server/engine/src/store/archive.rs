@@ -62,8 +62,9 @@ pub fn agent_of(db: &Db, lineage: i64) -> Sql<Option<String>> {
 }
 
 /// From any lineage.
-pub fn find(db: &Db, id: ItemId) -> Sql<Option<Item>> {
-    db.query_row(&format!("{ITEMS} WHERE item = ? ORDER BY lineage DESC"), [id.as_str()], item_of).optional()
+pub fn find(db: &Db, id: ItemId) -> Sql<Option<(i64, Item)>> {
+    let query = format!("{ITEMS} WHERE item = ? ORDER BY lineage DESC");
+    db.query_row(&query, [id.as_str()], |row| Ok((row.get(2)?, item_of(row)?))).optional()
 }
 
 /// Each item of the archives that the lineage can read which `wanted` takes, with the lineage that holds it.

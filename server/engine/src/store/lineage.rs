@@ -85,6 +85,12 @@ pub fn paths_of(db: &Db, id_prefix: &str) -> Sql<Vec<PathBuf>> {
     query.query_map([id_prefix], |row| Ok(row.get::<_, String>(0)?.into()))?.collect()
 }
 
+pub fn project(db: &Db, lineage: i64) -> Sql<Option<PathBuf>> {
+    db.query_row("SELECT project FROM lineages WHERE id = ?", [lineage], |row| {
+        Ok(row.get::<_, Option<String>>(0)?.map(Into::into))
+    })
+}
+
 pub fn marks(db: &Db, lineage: i64) -> Sql<Marks> {
     let mut query = db.prepare_cached("SELECT item, mark FROM marks WHERE lineage = ?")?;
     let rows = query.query_map([lineage], |row| {

@@ -13,3 +13,12 @@ pub fn get(db: &Db, agent: &str, session: &str) -> Sql<Record> {
 pub fn put(db: &Db, agent: &str, session: &str, record: &Record) -> Sql<()> {
     db.execute("REPLACE INTO triggers VALUES (?, ?, ?)", params![agent, session, Json(record)]).map(drop)
 }
+
+/// A successor goes on with its source's settings and guards.
+pub fn copy(db: &Db, agent: &str, from: &str, to: &str) -> Sql<()> {
+    db.execute(
+        "REPLACE INTO triggers SELECT agent, ?, record FROM triggers WHERE session = ? AND agent = ?",
+        [to, from, agent],
+    )
+    .map(drop)
+}

@@ -72,7 +72,8 @@ impl Summary {
         let (typed, before): (Vec<_>, _) = (typed.iter().map(|text| words(text)).collect(), self.constraints.len());
         self.constraints.retain(|constraint| {
             let quoted = words(constraint);
-            !quoted.trim().is_empty() && typed.iter().any(|text| text.contains(&quoted))
+            !quoted.trim().is_empty()
+                && typed.iter().any(|text| text.match_indices(&quoted).any(|(at, _)| !ends_in_negation(&text[..at])))
         });
         before - self.constraints.len()
     }
@@ -106,6 +107,13 @@ pub fn constraints_in(rendered: &str) -> impl Iterator<Item = &str> {
     rendered.lines().skip_while(|line| *line != CONSTRAINTS).skip(1).map_while(|line| line.strip_prefix("- "))
 }
 
+/// "Push to main" is in "Never push to main", and means the opposite.
+fn ends_in_negation(text: &str) -> bool {
+    const NEGATIONS: [&str; 9] = ["never", "not", "no", "t", "dont", "avoid", "without", "stop", "cannot"];
+    let words = text.rsplit(|character: char| !character.is_alphanumeric()).filter(|word| !word.is_empty());
+    words.take(3).any(|word| NEGATIONS.iter().any(|negation| word.eq_ignore_ascii_case(negation)))
+}
+
 /// Whole words between spaces, so that case and punctuation make no difference.
 fn words(text: &str) -> String {
     let words = text.split(|character: char| !character.is_alphanumeric()).filter(|word| !word.is_empty());
@@ -115,6 +123,14 @@ fn words(text: &str) -> String {
 #[cfg(test)]
 mod tests {
     use super::*;
+
+    #[test]
+    fn a_quotation_may_not_leave_its_negation_behind() {
+        assert_eq!(
+            ["please never ", "do not ever ", "don't ", "always "].map(ends_in_negation),
+            [true, true, true, false]
+        );
+    }
 
     #[test]
     fn the_room_picks_the_layer() {
