@@ -124,3 +124,73 @@ fn a_pin_that_could_not_be_kept_is_refused() {
     transcript.prompt("Start.").record(json!({"type": "assistant", "message": {"id": "m", "content": [thought]}}));
     assert!(home.fail(1, &["pin", "1"]).contains("Reasoning cannot be pinned"));
 }
+
+#[test]
+fn a_secret_stays_one_through_several_of_the_agents_summaries() {
+    let (home, mut transcript) = started();
+    transcript.prompt("Log in.").read(".env", &format!("DB_PASSWORD={}", password()));
+    for _ in 0..3 {
+        transcript.compact(&format!("We got in with **{}**.", password())).work(4);
+    }
+    assert!(!(document(&home, &transcript) + &compacted(&home, &transcript, &[]).1).contains(&password()));
+}
+
+fn set_rule(home: &Home, scope: &str, policy: &str) {
+    std::fs::write(home.project.join("keepsake.toml"), format!("[rules.{scope:?}]\npolicy = {policy:?}\n")).unwrap();
+}
+
+#[test]
+fn a_later_rule_purges_the_archive_at_the_next_compaction_or_sweep() {
+    for command in [&["compact", "--apply"][..], &["gc"]] {
+        let (home, mut transcript) = started();
+        transcript.prompt("Start.").read("deal.txt", PRIVATE).read("plain.md", "nothing to hide in this").work(4);
+        let (mut next, _) = compacted(&home, &transcript, &["--budget", "0"]);
+        on(&home, &next, &["search", "ContosoCorp"]);
+        set_rule(&home, "file:deal.txt", "drop_always");
+        home.run(&["gc", "--dry-run"]);
+        assert!(home.stores(PRIVATE));
+        on(&home, next.work(4), command);
+        assert!(!home.stores("ontoso") && home.stores("nothing to hide"), "{command:?}");
+    }
+}
+
+#[test]
+fn what_was_forbidden_stays_so_after_forget() {
+    let (home, mut transcript) = started();
+    transcript.prompt("Start.").read("deal.txt", "A deal.").work(4).prompt(PRIVATE).answer("Noted.");
+    let archived = id_of(&home, &transcript, "deal.txt");
+    let (mut next, _) = compacted(&home, &transcript, &[]);
+    on(&home, &next, &["mark", &id_of(&home, &next, "the merger"), &archived, "--policy", "drop_always"]);
+    on(&home, &next, &["note", "Mind the walrus"]);
+    home.run(&["forget", "first"]);
+    assert!(!home.stores("walrus") && !home.stores("_step") && on(&home, &next, &["history"]) == json!([]));
+    for session in [&transcript, next.work(4)] {
+        let written = compacted(&home, session, &[]).1;
+        assert!(!written.contains("Contoso") && !written.contains("deal.txt") && !home.stores("Contoso"));
+    }
+}
+
+#[test]
+fn a_rules_pin_comes_back_after_the_agents_own_compactions() {
+    let (home, mut transcript) = started();
+    set_rule(&home, "file:spec.md", "keep_verbatim");
+    transcript.prompt("Start.").read("spec.md", "Totals are in euros.");
+    transcript.read("spec.md", &format!("Totals are in cents. {}", fake_key()));
+    transcript.compact("We began.").work(1).compact("We went on.");
+    let payload = json!({"hook_event_name": "SessionStart", "source": "compact", "session_id": "first"});
+    let told = String::from_utf8(home.pipe(&["hook", "claude-code"], payload.to_string().as_bytes()).stdout).unwrap();
+    let (mut next, written) = compacted(&home, transcript.work(4), &[]);
+    for text in [told, written, compacted(&home, next.work(4), &[]).1] {
+        assert_eq!(text.matches("Totals are in cents.").count(), 1);
+        assert!(!text.contains("euros") && !text.contains(&fake_key()));
+    }
+}
+
+#[test]
+fn a_rule_that_pins_everything_does_not_bring_back_more_than_fits() {
+    let (home, mut transcript) = started();
+    set_rule(&home, "tool_result", "keep_verbatim");
+    transcript.work(20).compact("We began.").work(20).compact("We went on.").work(1);
+    let after = on(&home, &transcript, &["compact"])["after"]["tokens"].as_u64().unwrap();
+    assert!((40_000..80_000).contains(&after), "{after}");
+}

@@ -107,3 +107,11 @@ fn wrap_names_what_it_cannot_run() {
     assert!(home.fail(2, &["wrap", "--", "vim"]).contains("claude, codex"));
     assert!(home.fail(1, &["wrap", "--", "./codex"]).contains("Cannot run ./codex"));
 }
+
+#[test]
+fn a_changed_line_is_shown_without_its_key() {
+    let (home, key) = (Home::new(), crate::home::fake_key());
+    write(&home, CLAUDE, &format!("{{\n  \"env\": {{ \"GITHUB_TOKEN\": \"{key}\" }}\n}}\n"));
+    let shown = home.run(&["setup", "claude-code", "--yes"]);
+    assert!(shown.contains("GITHUB_TOKEN") && !shown.contains(&key) && read(&home, CLAUDE).contains(&key));
+}

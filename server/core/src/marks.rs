@@ -147,6 +147,10 @@ impl Echo {
 }
 
 impl Mark {
+    pub fn forbids(&self) -> bool {
+        self.rule.policy == Some(Policy::DropAlways)
+    }
+
     /// Takes over the fields that `rule` sets. A new policy or count replaces the old ones, which could outvote it.
     pub fn set(&mut self, rule: Rule, age: u32) {
         let old = std::mem::replace(&mut self.rule, rule);
@@ -178,6 +182,11 @@ impl Mark {
         self.tags.retain(|tag| !PINNING_TAGS.contains(&tag.as_str()));
         self.rule.policy.take_if(|policy| *policy == Policy::KeepVerbatim);
         self.rule.keep_verbatim_until = None;
+    }
+
+    /// Whether it pins an item of this age, whatever the rules say.
+    pub fn pins(&self, age: u32) -> bool {
+        self.policy(age) == Some(Policy::KeepVerbatim)
     }
 
     pub(crate) fn policy(&self, age: u32) -> Option<Policy> {

@@ -104,6 +104,10 @@ impl Treatment {
         self.policy == Policy::KeepVerbatim
     }
 
+    pub fn is_forbidden(&self) -> bool {
+        self.policy == Policy::DropAlways
+    }
+
     pub fn is_discarded(&self) -> bool {
         self.policy == Policy::DropOk && self.tags.contains(DISCARDED_TAG)
     }

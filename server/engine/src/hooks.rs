@@ -1,8 +1,8 @@
-//! What agents tell their hooks, and the pins that go back to them.
+//! What agents tell their hooks.
 
 use jiff::{SignedDuration, Timestamp};
 pub use keepsake_agents::hooks::{Event, Hooks, Notice, Reply};
-use keepsake_core::{Item, Kind, State};
+use keepsake_core::State;
 
 use crate::history::{By, Compaction, Phase};
 use crate::store::{lineage, told};
@@ -10,7 +10,6 @@ use crate::{AGENTS, Engine, Error, Location, Result, Snapshot};
 
 /// An agent that is interrupted never says that its compaction ended.
 const LONGEST_COMPACTION: SignedDuration = SignedDuration::from_mins(15);
-const PINS_HEADING: &str = "The user pinned the following with keepsake. It still holds, word for word.";
 
 pub fn of_agent(name: &str) -> Result<&'static dyn Hooks> {
     let agent = keepsake_agents::named(name)?;
@@ -103,53 +102,5 @@ impl Engine {
             pre_tokens: snapshot.occupancy.tokens,
             ..Compaction::default()
         })
-    }
-
-    /// The pins that the window lacks, or all of them, in about `room` bytes. One that does not fit is named.
-    pub(crate) fn pins_text(&self, snapshot: &Snapshot, with_present: bool, room: usize) -> Result<Option<String>> {
-        snapshot.require_store()?;
-        let mut pins = self.waiting_pins(snapshot)?;
-        let present = snapshot.session.items.iter().zip(&snapshot.treatments);
-        let present = present.filter(|(item, treatment)| with_present && treatment.is_pinned() && !item.abridged);
-        pins.extend(present.map(|(item, _)| item.clone()).filter(|item| item.kind != Kind::Reasoning));
-        pins.sort_by_key(|pin| pin.time);
-        let redactor = snapshot.redactor(&pins);
-        pins.iter_mut().for_each(|pin| _ = redactor.item(pin));
-        Ok((!pins.is_empty()).then(|| quoted(&pins, room)))
-    }
-}
-
-fn quoted(pins: &[Item], room: usize) -> String {
-    let reference = |pin: &Item| format!("\n\n[{0}] Too long to repeat: run `keepsake recall {0}`.", pin.id);
-    let mut parts: Vec<String> = pins.iter().map(reference).collect();
-    let mut room = room.saturating_sub(PINS_HEADING.len() + parts.iter().map(String::len).sum::<usize>());
-    let mut places: Vec<usize> = (0..pins.len()).collect();
-    // The user's own words get the room first.
-    places.sort_by_key(|place| (pins[*place].kind != Kind::Prompt, pins[*place].text.len()));
-    for place in places {
-        let pin = &pins[place];
-        let text = match pin.kind {
-            Kind::Prompt => pin.text.to_string(),
-            _ => keepsake_core::text::fenced("", &pin.full_text()),
-        };
-        let whole = format!("\n\n[{}] {}:\n{text}", pin.id, pin.kind.name());
-        if let Some(left) = (room + parts[place].len()).checked_sub(whole.len()) {
-            (room, parts[place]) = (left, whole);
-        }
-    }
-    PINS_HEADING.to_owned() + &parts.concat()
-}
-
-#[cfg(test)]
-mod tests {
-    use super::*;
-
-    #[test]
-    fn a_pin_that_does_not_fit_is_named_and_the_rest_stay_whole() {
-        let pins = [Item::new(Kind::Answer, &["a"], "x".repeat(900)), Item::new(Kind::Prompt, &["b"], "Use tabs.")];
-        let text = quoted(&pins, 500);
-        assert!(text.len() <= 500 && text.contains("Use tabs."));
-        assert!(text.contains(&format!("keepsake recall {}", pins[0].id)));
-        assert!(quoted(&pins, 2_000).contains(&*pins[0].text));
     }
 }

@@ -9,7 +9,7 @@ impl Engine {
     /// The pins and prompts whose words the agent's own compaction left out of this window. It reads the one before.
     pub fn lost(&self, snapshot: &Snapshot) -> Result<Vec<Item>> {
         let session = &snapshot.session;
-        let is_the_agents = session.has_earlier && session.digest().is_none();
+        let is_the_agents = snapshot.follows_agents_compaction();
         let Some(before) = is_the_agents.then(|| self.earlier(&snapshot.location, 1)).transpose()?.flatten() else {
             return Ok(Vec::new());
         };

@@ -1,15 +1,13 @@
 //! Pins, tags, policies and notes.
 
-use keepsake_core::marks::{DISCARDED_TAG, Echo, PINNING_TAGS};
+use keepsake_core::marks::{DISCARDED_TAG, PINNING_TAGS};
 use keepsake_core::plan::KeepRecent;
-use keepsake_core::secrets::Redactor;
 use keepsake_core::suggest::{self, Suggestion};
-use keepsake_core::{Checkpoint, Item, ItemId, Kind, Mark, NOTE_LETTER, Policy, Rule, Treatment};
+use keepsake_core::{Item, ItemId, Kind, Mark, NOTE_LETTER, Policy, Rule, Treatment};
 use serde::Serialize;
 
-use crate::secrets::forbidden_text;
-use crate::store::{Db, Sql, archive, compactions, lineage, now, scratch};
-use crate::{Engine, Error, Result, Snapshot};
+use crate::store::{Db, archive, lineage, now};
+use crate::{Engine, Error, Result, Snapshot, purge};
 
 const LONGEST_TAG: usize = 40;
 
@@ -51,7 +49,7 @@ impl Engine {
         let find = |id: &ItemId| match snapshot.item(*id) {
             Some(item) => Ok(item.clone()),
             // A purged item has only its mark left.
-            None if snapshot.marks.get(id).is_some_and(|mark| mark.rule.policy == Some(Policy::DropAlways)) => {
+            None if snapshot.marks.get(id).is_some_and(Mark::forbids) => {
                 Ok(Item { id: *id, abridged: true, ..Item::new(Kind::Injected, &[], "") })
             }
             None => self.archived(snapshot, *id)?.map_or_else(|| self.recall(snapshot, *id), Ok),
@@ -72,8 +70,7 @@ impl Engine {
             let (mut marks, mut marked) = (lineage::marks(db, lineage)?, Vec::new());
             for item in items {
                 let mark = marks.entry(item.id).or_default();
-                let treat =
-                    |mark: &Mark| Treatment::of(item, Some(mark), &snapshot.settings.rules, &snapshot.settings.root);
+                let treat = |mark: &Mark| snapshot.settings.treat(item, Some(mark));
                 apply(change, mark, item.age);
                 if *change == Change::Unpin && treat(mark).is_pinned() {
                     mark.rule.policy = Some(Policy::SummarizeOk);
@@ -85,7 +82,7 @@ impl Engine {
                 if treatment.is_pinned() && !item.abridged {
                     archive::put(db, lineage, &copy)?;
                 }
-                let preview = if treatment.policy == Policy::DropAlways { String::new() } else { copy.preview(80) };
+                let preview = if treatment.is_forbidden() { String::new() } else { copy.preview(80) };
                 marked.push(Marked {
                     id: item.id,
                     tags: treatment.tags.into_iter().collect(),
@@ -94,7 +91,7 @@ impl Engine {
                 });
             }
             if is_purge {
-                purge(db, lineage, snapshot, items)?;
+                purge::items(db, lineage, &snapshot.session.items, items)?;
             }
             Ok(marked)
         };
@@ -146,32 +143,6 @@ impl Engine {
         self.mark(snapshot, &ids.collect::<Vec<_>>(), &Change::Discard)
     }
 
-    /// Notes, and pins that the window has lost or holds only as stubs. The next compaction puts them into the context.
-    pub fn waiting_pins(&self, snapshot: &Snapshot) -> Result<Vec<Item>> {
-        let mut waiting = Vec::new();
-        for (id, mark) in &snapshot.marks {
-            let present = snapshot.item(*id);
-            let is_pinned = |item: &Item| Treatment::of(item, Some(mark), &[], &snapshot.settings.root).is_pinned();
-            let age = present.map_or(mark.counted_from, |item| item.age);
-            let is_spent_essence = id.letter() == NOTE_LETTER && mark.rule.keep_verbatim_until == Some(0);
-            let is_wanted = present.is_none_or(|item| item.abridged)
-                && (is_spent_essence || is_pinned(&Item { age, ..Item::new(Kind::Prompt, &[], "") }));
-            // An essence that went into a successor is still owed to a window that is older than it.
-            let is_owed = |item: &Item| {
-                let opening = snapshot.session.items.iter().rfind(|item| item.kind == Kind::Summary);
-                !is_spent_essence || opening.is_none_or(|opening| opening.time.is_some() && opening.time < item.time)
-            };
-            if is_wanted
-                && let Some(item) =
-                    self.archived(snapshot, *id)?.filter(|item| item.kind != Kind::Reasoning && is_owed(item))
-            {
-                waiting.push(Item { age, ..item });
-            }
-        }
-        waiting.sort_by_key(|item| item.time);
-        Ok(waiting)
-    }
-
     /// Tags the suggested items, and pins those whose tag the settings name.
     pub fn apply_suggestions(&self, snapshot: &Snapshot, suggestions: &[Suggestion]) -> Result<()> {
         for Suggestion { item, tag, .. } in suggestions {
@@ -213,56 +184,11 @@ fn apply(change: &Change, mark: &mut Mark, age: u32) {
         Change::Untag(tag) => drop(mark.tags.remove(tag)),
         Change::Rule(rule) => mark.set(rule.clone(), age),
         // What may not be archived must not become archivable by the way.
-        Change::Discard if mark.rule.policy == Some(Policy::DropAlways) => {}
+        Change::Discard if mark.forbids() => {}
         Change::Discard => {
             mark.set(Rule::with_policy(Policy::DropOk), age);
             mark.tag(DISCARDED_TAG);
         }
         Change::Reset => *mark = Mark::default(),
     }
-}
-
-/// Removes the items, and what was derived from them, from all that we store.
-fn purge(db: &Db, lineage: i64, snapshot: &Snapshot, items: &[Item]) -> Sql<()> {
-    let is_marked = |item: &Item| items.iter().any(|marked| marked.id == item.id);
-    let prompts_with_attachments =
-        snapshot.session.items.chunk_by(|_, next| next.kind != Kind::Prompt).filter(|turn| is_marked(&turn[0]));
-    let attachments = prompts_with_attachments.flatten().filter(|item| item.attached);
-    let mut originals = Vec::new();
-    for item in items.iter().chain(attachments) {
-        originals.push(archive::get(db, lineage, item.id)?.map_or_else(|| item.clone(), |(_, original)| original));
-        archive::delete(db, item.id)?;
-    }
-    let mut marks = lineage::marks(db, lineage)?;
-    for original in originals.iter().filter(|original| snapshot.item(original.id).is_none_or(|item| item.abridged)) {
-        if let Some((text, _)) = forbidden_text(original)
-            && let Some(echo) = snapshot.session.items.iter().find_map(|holder| Echo::find(&text, holder))
-            && let Some(mark) = marks.remove(&original.id)
-        {
-            lineage::set_mark(db, lineage, original.id, &Mark { echo: Some(echo), ..mark })?;
-        }
-    }
-    // A chat that started from a pack holds the item under the same id.
-    for taker in crate::store::packs::with_borrowers(db, lineage)?.into_iter().filter(|taker| *taker != lineage) {
-        let forbidden = Mark { rule: Rule::with_policy(Policy::DropAlways), ..Mark::default() };
-        originals.iter().try_for_each(|original| lineage::set_mark(db, taker, original.id, &forbidden))?;
-    }
-    scratch::clear(db)?;
-    purge_copies(db, lineage, &Redactor::new(originals.iter().filter_map(forbidden_text)), &originals)
-}
-
-/// Rewrites the archived items and stored digests that hold forbidden text, or that quote one of `gone`.
-pub(crate) fn purge_copies(db: &Db, lineage: i64, redactor: &Redactor, gone: &[Item]) -> Sql<()> {
-    for (holder, item) in archive::filter(db, lineage, |item| redactor.item(item))? {
-        archive::put(db, holder, &item)?;
-    }
-    crate::packs::purge(db, lineage, redactor, gone)?;
-    let takers = crate::store::packs::with_borrowers(db, lineage)?.into_iter();
-    for compaction in takers.map(|taker| compactions::of(db, taker, u32::MAX)).collect::<Sql<Vec<_>>>()?.concat() {
-        let (Some(id), Some(digest)) = (compaction.id, compaction.summary) else { continue };
-        let mut checkpoint = Checkpoint::parse(&digest);
-        gone.iter().for_each(|item| checkpoint.forget(item));
-        compactions::set_digest(db, id, &redactor.text(&checkpoint.render(id, true)))?;
-    }
-    archive::delete_unused_bodies(db)
 }

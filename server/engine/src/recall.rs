@@ -1,8 +1,8 @@
 //! Getting an item back by its id.
 
-use keepsake_core::{Item, ItemId, Kind, Policy};
+use keepsake_core::{Item, ItemId, Kind, Mark};
 
-use crate::store::{Db, Sql, archive, compactions, lineage};
+use crate::store::{archive, compactions};
 use crate::{Engine, Error, Result, Snapshot};
 
 /// How many of the agent's earlier windows are searched for an item that we never archived.
@@ -22,8 +22,7 @@ impl Engine {
     /// Each item, or why it cannot be had. An earlier window is read once for all of them.
     pub(crate) fn recall_each(&self, snapshot: &Snapshot, ids: &[ItemId]) -> Result<Vec<Result<Item>>> {
         snapshot.require_store()?;
-        let is_marked =
-            |id: &ItemId| snapshot.marks.get(id).is_some_and(|it| it.rule.policy == Some(Policy::DropAlways));
+        let is_marked = |id: &ItemId| snapshot.marks.get(id).is_some_and(Mark::forbids);
         let mut all: Vec<Wanted> = ids.iter().map(|id| (*id, is_marked(id).then(|| Err(forbidden(*id))))).collect();
         take_from(snapshot, &mut all);
         for (id, found) in all.iter_mut().filter(|(_, found)| found.is_none()) {
@@ -48,19 +47,6 @@ impl Engine {
                 .transpose()
         })?;
         found.map(|(is_forbidden, item)| if is_forbidden { Err(forbidden(id)) } else { Ok(item) }).transpose()
-    }
-
-    /// Tells what the rules of a lineage's project forbid, if they forbid anything. It needs no transcript.
-    pub(crate) fn ruling(&self, db: &Db, lineage: i64) -> Sql<Option<impl Fn(&Item) -> bool + use<>>> {
-        let settings = self.settings(lineage::project(db, lineage)?.as_deref());
-        let can_forbid = settings.config.rules.values().any(|rule| rule.policy == Some(Policy::DropAlways));
-        let marks = can_forbid.then(|| lineage::marks(db, lineage)).transpose()?;
-        Ok(marks.map(|marks| {
-            move |item: &Item| {
-                keepsake_core::Treatment::of(item, marks.get(&item.id), &settings.rules, &settings.root).policy
-                    == Policy::DropAlways
-            }
-        }))
     }
 
     /// An archived item of this lineage, or one of its digests.
@@ -91,7 +77,7 @@ fn take_from(window: &Snapshot, all: &mut [Wanted]) {
     for (id, found) in all.iter_mut().filter(|(_, found)| found.is_none()) {
         let Some(index) = window.session.index_of(*id) else { continue };
         let mut item = window.session.items[index].clone();
-        if window.treatments[index].policy == Policy::DropAlways {
+        if window.treatments[index].is_forbidden() {
             *found = Some(Err(forbidden(*id)));
         } else if !item.abridged {
             redactor.item(&mut item);
@@ -103,8 +89,7 @@ fn take_from(window: &Snapshot, all: &mut [Wanted]) {
 impl Snapshot {
     /// Whether an item from outside the window is `drop_always`, by its mark or by a rule.
     pub(crate) fn forbids(&self, item: &Item) -> bool {
-        keepsake_core::Treatment::of(item, self.marks.get(&item.id), &self.settings.rules, &self.settings.root).policy
-            == Policy::DropAlways
+        self.settings.treat(item, self.marks.get(&item.id)).is_forbidden()
     }
 }
 

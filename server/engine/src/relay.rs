@@ -6,8 +6,7 @@ use std::time::Duration;
 
 use jiff::Timestamp;
 use keepsake_agents::{Progress, StreamEvent, jsonl};
-use keepsake_core::secrets::{self, Redactor};
-use keepsake_core::text;
+use keepsake_core::{secrets, text};
 
 use crate::events::Event;
 use crate::history::{By, Compaction, Phase};
@@ -46,7 +45,7 @@ impl Engine {
                     events.extend(AGENTS.iter().find_map(|agent| Some((agent.name(), agent.stream_event(&record)?))));
                 });
                 if damage.is_some() {
-                    let start = text::one_line(&without_secrets(&line), QUOTED_CHARACTERS);
+                    let start = text::one_line(&secrets::redacted(&line), QUOTED_CHARACTERS);
                     tell(&Event::Warning { message: format!("Line {number} is not JSON, and was passed on: {start}") });
                 }
                 for (agent, event) in events {
@@ -108,7 +107,7 @@ fn advance(last: Option<&Told>, agent: &'static str, event: StreamEvent) -> Opti
         Progress::Started => Compaction { phase: Phase::Running, ..done },
         Progress::Succeeded => done,
         Progress::Failed(sentence) => {
-            Compaction { phase: Phase::Failed, error: sentence.as_deref().map(without_secrets), ..done }
+            Compaction { phase: Phase::Failed, error: sentence.as_deref().map(secrets::redacted), ..done }
         }
         Progress::Counted(native) => Compaction {
             trigger: native.trigger,
@@ -119,9 +118,4 @@ fn advance(last: Option<&Told>, agent: &'static str, event: StreamEvent) -> Opti
         },
     };
     Some((agent, session, compaction))
-}
-
-fn without_secrets(text: &str) -> String {
-    let found = secrets::in_text(text).into_iter().map(|secret| (secret.value, secret.rule.to_owned()));
-    Redactor::new(found).text(text).into_owned()
 }

@@ -1,4 +1,4 @@
-//! When archives are deleted: after their sessions are gone, past the user's limits, or on request.
+//! When archives are deleted: after their sessions are gone, or past the user's limits.
 
 use std::path::{Path, PathBuf};
 use std::time::Duration;
@@ -9,8 +9,9 @@ use rustc_hash::FxHashSet;
 use serde::Serialize;
 
 use crate::store::holdings::{self, Holding};
+use crate::store::index::{self, Holder};
 use crate::store::{archive, lineage, now, packs};
-use crate::{Engine, Error, Location, Result, Scope, Snapshot, platform};
+use crate::{Engine, Location, Result, Scope, Snapshot, platform};
 
 const DAY_MILLISECONDS: i64 = 24 * 60 * 60 * 1000;
 /// Its time of change is that of the last sweep.
@@ -27,15 +28,6 @@ pub struct Archive {
     pub bytes: i64,
     pub delete: bool,
     pub reason: String,
-}
-
-/// What `forget` erases.
-#[derive(Clone, Debug, Default, Serialize)]
-pub struct Forgettable {
-    pub sessions: Vec<String>,
-    pub packs: Vec<String>,
-    #[serde(skip)]
-    lineages: Vec<i64>,
 }
 
 /// An agent's name, a session's id and its path.
@@ -66,14 +58,6 @@ impl Archive {
     }
 }
 
-impl Forgettable {
-    /// `the archive, marks and history of 2 sessions, and the pack auth`
-    pub fn describe(&self) -> String {
-        let packs: String = self.packs.iter().map(|name| format!(", and the pack {name}")).collect();
-        format!("the archive, marks and history of {}{packs}", counted(self.sessions.len(), "session"))
-    }
-}
-
 impl Engine {
     /// How many other sessions have an archive.
     pub fn other_archives(&self, snapshot: &Snapshot) -> Result<u32> {
@@ -87,6 +71,9 @@ impl Engine {
     pub fn sweep(&self, is_dry: bool) -> Result<Vec<Archive>> {
         let settings = self.settings(None);
         settings.require_valid()?;
+        if !is_dry {
+            self.purge_all_by_rules()?;
+        }
         let limits = &settings.config.retention;
         let (mut all, packed) = self.store.read(|db| {
             let held = |holding: Holding| {
@@ -162,6 +149,16 @@ impl Engine {
         }
     }
 
+    fn purge_all_by_rules(&self) -> Result<()> {
+        let mut has_purged = false;
+        for Holder { lineage, .. } in self.store.read(index::holders)? {
+            if !self.store.read(|db| self.ruled_out(db, lineage))?.is_empty() {
+                has_purged |= self.store.write(|db| self.purge_by_rules(db, lineage))?;
+            }
+        }
+        if has_purged { self.scrub() } else { Ok(()) }
+    }
+
     fn look_for_sessions(&self, all: &mut [Held]) {
         let listed = if all.is_empty() { Vec::new() } else { self.find(Scope::Machine).locations };
         for Held { holding, members, presence, .. } in all {
@@ -205,36 +202,5 @@ impl Engine {
             Err(_) => false,
         };
         is_absent && agent.find(&self.environment, Scope::IdPrefix(id)).is_ok_and(|found| found.is_empty())
-    }
-
-    /// All that the store holds of a session and those that it continues or led to. Its file need not exist.
-    pub fn forgettable(&self, name: &str) -> Result<Forgettable> {
-        let located = self.locate(name).ok();
-        let (id, path) = match &located {
-            Some(location) => (&*location.id, PathBuf::new()),
-            None => (name, self.environment.cwd.join(name)),
-        };
-        let found = self.store.read(|db| {
-            let lineages = match &located {
-                Some(location) => Vec::from_iter(lineage::of(db, location.agent, id)?.map(|known| known.0)),
-                None if name.is_empty() => Vec::new(),
-                None => holdings::named(db, id, &path.to_string_lossy())?,
-            };
-            let Some(first) = lineages.first() else { return Ok(Forgettable::default()) };
-            let packs = packs::all(db)?.into_iter().filter(|pack| pack.lineage == Some(*first));
-            let sessions = lineage::members(db, *first)?.into_iter().map(|member| member.1).collect();
-            Ok(Forgettable { sessions, packs: packs.map(|pack| pack.name).collect(), lineages })
-        })?;
-        match found.lineages.len() {
-            0 if located.is_none() => Err(Error::new(format!("keepsake holds nothing of a session called {name:?}"))
-                .hint("`keepsake gc --dry-run` lists what it holds.")),
-            0 | 1 => Ok(found),
-            _ => Err(Error::usage(format!("Several sessions go by {name:?}")).hint("Give more of the id.")),
-        }
-    }
-
-    /// Erases rows, index terms, the log and cached documents. The agent's own files stay.
-    pub fn forget(&self, forgettable: &Forgettable) -> Result<()> {
-        self.erase(|db| holdings::delete(db, &forgettable.lineages, &[]))
     }
 }

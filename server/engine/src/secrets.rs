@@ -3,14 +3,13 @@
 use std::borrow::Cow;
 use std::io::BufRead;
 use std::path::PathBuf;
-use std::sync::OnceLock;
 
 use keepsake_core::secrets::{self, Redactor, Secret};
-use keepsake_core::{Checkpoint, Effect, Item, ItemId, Kind, Policy};
+use keepsake_core::{Checkpoint, Effect, Item, ItemId, Kind};
 use serde::Serialize;
 
 use crate::store::{archive, compactions, lineage, scratch};
-use crate::{Agent, Engine, Environment, Error, Location, Result, Snapshot};
+use crate::{Engine, Error, Result, Snapshot};
 
 /// A shorter `drop_always` text, such as "continue", is too common to hunt for in other items.
 const DISTINCTIVE_BYTES: usize = 24;
@@ -25,28 +24,6 @@ pub(crate) struct Scan {
     masker: Redactor,
 }
 
-/// The secrets of the window before this one. The agent's summary can repeat a value without what gave it away.
-pub(crate) struct Inherited {
-    environment: Environment,
-    back: usize,
-    secrets: OnceLock<Vec<Secret>>,
-}
-
-impl Inherited {
-    /// For the window that is `back` compactions before the live one.
-    pub fn new(environment: &Environment, back: usize) -> Self {
-        Self { environment: environment.clone(), back: back + 1, secrets: OnceLock::new() }
-    }
-
-    fn secrets(&self, agent: &dyn Agent, location: &Location) -> &[Secret] {
-        self.secrets.get_or_init(|| {
-            let window = agent.open(&self.environment, location).earlier(self.back).ok().flatten().unwrap_or_default();
-            let mut seen = rustc_hash::FxHashSet::default();
-            window.items.iter().flat_map(secrets::in_item).filter(|secret| seen.insert(secret.value.clone())).collect()
-        })
-    }
-}
-
 /// A secret, without its value.
 #[derive(Clone, Debug, Serialize)]
 #[serde(rename_all = "camelCase")]
@@ -59,11 +36,13 @@ pub struct Finding {
     pub files: Vec<PathBuf>,
 }
 
-fn labelled(secret: &Secret) -> (String, String) {
-    (secret.value.clone(), secret.rule.to_owned())
-}
-
 impl Snapshot {
+    /// The window's items but for those that are `drop_always`.
+    pub(crate) fn allowed_items(&self) -> impl DoubleEndedIterator<Item = &Item> {
+        let treated = self.session.items.iter().zip(&self.treatments);
+        treated.filter(|(_, treatment)| !treatment.is_forbidden()).map(|(item, _)| item)
+    }
+
     fn counts_as_secret(&self, secret: &Secret) -> bool {
         self.settings.config.redact && (self.cleared.is_empty() || !self.cleared.contains(&secret.fingerprint()))
     }
@@ -77,9 +56,7 @@ impl Snapshot {
                 .iter()
                 .flat_map(|item| secrets::in_item(item).into_iter().map(|secret| (secret, Some(item.id))));
             let elsewhere = secrets::in_text(&self.session.native.to_string()).into_iter().map(|secret| (secret, None));
-            let earlier =
-                if self.session.has_earlier { self.inherited.secrets(self.agent, &self.location) } else { &[] };
-            let repeated = earlier.iter().flat_map(|secret| {
+            let repeated = self.inherited_secrets().iter().flat_map(|secret| {
                 let holders = self.session.items.iter().filter(|item| item.full_text().contains(&secret.value));
                 holders.map(|item| (secret.clone(), Some(item.id)))
             });
@@ -93,7 +70,7 @@ impl Snapshot {
                 let items = &mut found[place].1;
                 items.extend(item.filter(|item| !items.contains(item)));
             }
-            Scan { masker: Redactor::new(found.iter().map(|(secret, _)| labelled(secret))), found }
+            Scan { masker: Redactor::new(found.iter().map(|(secret, _)| secret.labelled())), found }
         })
     }
 
@@ -122,22 +99,19 @@ impl Snapshot {
 
     /// Replaces the secrets that can be seen in `text` itself, without scanning the window.
     pub fn without_own_secrets<'a>(&self, text: &'a str) -> Cow<'a, str> {
-        Redactor::new(secrets::in_text(text).iter().filter(|secret| self.counts_as_secret(secret)).map(labelled))
-            .text(text)
+        Redactor::new(
+            secrets::in_text(text).iter().filter(|secret| self.counts_as_secret(secret)).map(Secret::labelled),
+        )
+        .text(text)
     }
 
     /// Replaces the secrets of the window and of `others`, and any repetition of a `drop_always` item.
     pub fn redactor(&self, others: &[Item]) -> Redactor {
         let more: Vec<Secret> =
             others.iter().flat_map(secrets::in_item).filter(|secret| self.counts_as_secret(secret)).collect();
-        let secrets = self.scan().found.iter().map(|(secret, _)| secret).chain(&more).map(labelled);
-        let dropped = self
-            .session
-            .items
-            .iter()
-            .zip(&self.treatments)
-            .filter(|(_, treatment)| treatment.policy == Policy::DropAlways);
-        let purged = self.marks.values().filter(|mark| mark.rule.policy == Some(Policy::DropAlways));
+        let secrets = self.scan().found.iter().map(|(secret, _)| secret).chain(&more).map(Secret::labelled);
+        let dropped = self.session.items.iter().zip(&self.treatments).filter(|(_, treatment)| treatment.is_forbidden());
+        let purged = self.marks.values().filter(|mark| mark.forbids());
         let echoes =
             purged.filter_map(|mark| mark.echo.as_ref()).filter_map(|echo| echo.text_in(self.item(echo.holder)?));
         let echoes = echoes.map(|text| (text, DROPPED.to_owned()));
@@ -173,7 +147,7 @@ impl Engine {
     pub fn secrets(&self, snapshot: &Snapshot) -> Vec<Finding> {
         let mut findings = snapshot.findings();
         let finders: Vec<Redactor> =
-            snapshot.scan().found.iter().map(|(secret, _)| Redactor::new([labelled(secret)])).collect();
+            snapshot.scan().found.iter().map(|(secret, _)| Redactor::new([secret.labelled()])).collect();
         let files =
             if findings.is_empty() { Vec::new() } else { snapshot.agent.copies(&self.environment, &snapshot.location) };
         for path in files {
@@ -209,26 +183,38 @@ impl Engine {
             let mut values = Vec::new();
             archive::filter(db, lineage, |item| {
                 values.extend(
-                    secrets::in_item(item).iter().filter(|secret| secret.fingerprint() == fingerprint).map(labelled),
+                    secrets::in_item(item)
+                        .iter()
+                        .filter(|secret| secret.fingerprint() == fingerprint)
+                        .map(Secret::labelled),
                 );
                 false
             })?;
-            crate::marking::purge_copies(db, lineage, &Redactor::new(values), &[])
+            crate::purge::copies(db, lineage, &Redactor::new(values), &[])
         })
     }
 
-    /// Our stored copy of a digest, which a purge has reached, without what a rule has forbidden since.
+    /// A digest without what has been forbidden since it was handed over, unless there is nothing to go by.
     pub(crate) fn permitted_digest(&self, snapshot: &Snapshot, id: ItemId) -> Result<Option<String>> {
-        let config = &snapshot.settings.config;
-        let can_forbid = config.rules.values().any(|rule| rule.policy == Some(Policy::DropAlways));
-        self.store.read(|db| {
-            let digest = compactions::digest(db, id)?;
-            let (Some(lineage), Some(text), true) = (snapshot.lineage, &digest, can_forbid) else { return Ok(digest) };
-            let mut checkpoint = Checkpoint::parse(text);
-            archive::filter(db, lineage, |item| snapshot.forbids(item))?
-                .iter()
-                .for_each(|(_, item)| checkpoint.forget(item));
-            Ok(Some(checkpoint.render(id, config.archive)))
-        })
+        let Some(lineage) = snapshot.lineage else { return Ok(None) };
+        let (digest, gone): (_, Vec<Item>) = match self.store.read(|db| compactions::digest(db, id))? {
+            // A mark has purged our copy already. A rule may not have yet.
+            Some(digest) if !snapshot.settings.can_forbid() => return Ok(Some(digest)),
+            Some(digest) => {
+                let ruled_out = self.store.read(|db| archive::filter(db, lineage, |item| snapshot.forbids(item)))?;
+                (digest, ruled_out.into_iter().map(|(_, item)| item).collect())
+            }
+            // After `forget` there is only the agent's copy, and of a forbidden item only its id.
+            None => {
+                let marked = snapshot.marks.iter().filter(|(_, mark)| mark.forbids());
+                let gone: Vec<Item> =
+                    marked.map(|(id, _)| Item { id: *id, ..Item::new(Kind::Injected, &[], "") }).collect();
+                let Some(digest) = snapshot.item(id).filter(|_| !gone.is_empty()) else { return Ok(None) };
+                (digest.text.to_string(), gone)
+            }
+        };
+        let mut checkpoint = Checkpoint::parse(&digest);
+        gone.iter().for_each(|item| checkpoint.forget(item));
+        Ok(Some(checkpoint.render(id, snapshot.settings.config.archive)))
     }
 }

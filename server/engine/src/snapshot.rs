@@ -11,7 +11,8 @@ use keepsake_core::{
 use serde::Serialize;
 
 use crate::config::Settings;
-use crate::secrets::{Inherited, Scan};
+use crate::inherited::Inherited;
+use crate::secrets::Scan;
 use crate::store::{compactions, lineage};
 use crate::{Agent, Engine, Error, Location, Result};
 

@@ -1,8 +1,7 @@
 //! Writing a history as a new transcript. Every record is built afresh, since the originals repeat their text.
 
 use jiff::Timestamp;
-use keepsake_core::secrets::{self, Redactor};
-use keepsake_core::{Image, Item, Kind, Outcome};
+use keepsake_core::{Image, Item, Kind, Outcome, secrets};
 use serde_json::{Value, json};
 use uuid::Uuid;
 
@@ -136,9 +135,7 @@ pub fn copy_tasks(environment: &Environment, from: &str, to: &str) -> Result<()>
     for entry in platform::entries(&tasks.join(from)).filter(|entry| entry.path().is_file()) {
         let task =
             std::fs::read_to_string(entry.path()).context(|| format!("Cannot read {}", entry.path().display()))?;
-        let redactor =
-            Redactor::new(secrets::in_text(&task).into_iter().map(|secret| (secret.value, secret.rule.to_owned())));
-        platform::replace(&tasks.join(to).join(entry.file_name()), redactor.text(&task).as_bytes())?;
+        platform::replace(&tasks.join(to).join(entry.file_name()), secrets::redacted(&task).as_bytes())?;
     }
     Ok(())
 }

@@ -21,6 +21,7 @@ use serde_json::Value;
 use xxhash_rust::xxh3::xxh3_64;
 
 pub use redactor::Redactor;
+pub use value::is_specific;
 
 use crate::{Effect, Item, text};
 
@@ -33,6 +34,11 @@ pub struct Secret {
 }
 
 impl Secret {
+    /// As [`Redactor::new`] takes it.
+    pub fn labelled(&self) -> (String, String) {
+        (self.value.clone(), self.rule.to_owned())
+    }
+
     /// Enough to tell what kind of key it is. A short value shows nothing.
     pub fn masked(&self) -> String {
         let shown = if self.value.len() >= 20 { text::start(&self.value, 4) } else { "" };
@@ -56,6 +62,11 @@ pub fn in_text(text: &str) -> Vec<Secret> {
     let mut found = Vec::new();
     scan(text, &mut found);
     distinct(found)
+}
+
+/// The text, with the secrets that it gives away itself replaced.
+pub fn redacted(text: &str) -> String {
+    Redactor::new(in_text(text).iter().map(Secret::labelled)).text(text).into_owned()
 }
 
 /// Each distinct secret in an item's text, input, effects and source record. Images and signatures are not read.

@@ -15,12 +15,6 @@ fn found(text: &str) -> Vec<(&'static str, String)> {
     in_text(text).into_iter().map(|secret| (secret.rule, secret.value)).collect()
 }
 
-fn redacted(text: &str) -> String {
-    Redactor::new(in_text(text).into_iter().map(|secret| (secret.value, secret.rule.to_owned())))
-        .text(text)
-        .into_owned()
-}
-
 fn forbidding(values: &[&str]) -> Redactor {
     Redactor::new(values.iter().map(|value| (value.to_string(), "token".to_owned())))
 }
@@ -232,7 +226,7 @@ proptest! {
         "-----BEGIN PRIVATE KEY-----", "-----END PRIVATE KEY-----", "Q7hW2jR9dT4fZ0gP5cK8", "orange",
     ]), 0..60)) {
         let text = parts.concat();
-        let redactor = Redactor::new(in_text(&text).into_iter().map(|secret| (secret.value, secret.rule.to_owned())));
+        let redactor = Redactor::new(in_text(&text).iter().map(Secret::labelled));
         let once = redactor.text(&text);
         prop_assert_eq!(redactor.leaks(once.as_bytes()), None);
         prop_assert_eq!(&redactor.text(&once), &once);

@@ -58,7 +58,7 @@ pub(super) fn looks_random(value: &str) -> bool {
 }
 
 /// Whether the value is unlikely to stand in other text by chance, so that it can be replaced without its context.
-pub(super) fn is_specific(value: &str) -> bool {
+pub fn is_specific(value: &str) -> bool {
     let has_symbol = value.contains(['!', '@', '#', '$', '%', '^', '&', '*', '+']);
     value.len() >= 8 && (has_letter_and_digit(value) || has_symbol || looks_random(value))
 }

@@ -4,7 +4,7 @@ use std::time::Instant;
 
 use keepsake_agents::{Draft, Successor};
 use keepsake_core::plan::{Action, Plan, Request};
-use keepsake_core::{Item, ItemId, Policy, State, text, verify};
+use keepsake_core::{Item, ItemId, State, text, verify};
 use rustc_hash::FxHashMap;
 
 use super::inputs::Inputs;
@@ -156,31 +156,25 @@ impl Engine {
             !matches!(actions.get(&item.id), None | Some(Action::Keep | Action::Redact))
                 || may_lose_pictures && !item.images.is_empty()
         };
-        let allowed = snapshot
-            .session
-            .items
-            .iter()
-            .zip(&snapshot.treatments)
-            .filter(|(_, treatment)| treatment.policy != Policy::DropAlways);
         // A stub's original is there already, and a digest is kept with its compaction.
-        let originals = allowed
-            .map(|(item, _)| item)
+        let originals = snapshot
+            .allowed_items()
             .filter(|item| leaves(item) && !item.abridged && text::digest_id(&item.text) != Some(item.id));
-        self.store.write(|db| {
+        let (lineage, has_purged) = self.store.write(|db| {
             let lineage = lineage::ensure(db, &snapshot.location, &snapshot.session)?;
+            let has_purged = self.purge_by_rules(db, lineage)?;
             for mut item in originals.filter(|_| snapshot.settings.config.archive).cloned() {
                 inputs.redactor.item(&mut item);
                 archive::put(db, lineage, &item)?;
             }
             // A pin that counted compactions has had its turn, and is not put back again.
             for item in &inputs.returning {
-                snapshot.marks.get(&item.id).filter(|mark| mark.rule.keep_verbatim_until == Some(1)).map_or(
-                    Ok(()),
-                    |mark| {
-                        let rule = keepsake_core::Rule { keep_verbatim_until: Some(0), ..mark.rule.clone() };
-                        lineage::set_mark(db, lineage, item.id, &keepsake_core::Mark { rule, ..mark.clone() })
-                    },
-                )?;
+                if let Some(mark) = snapshot.marks.get(&item.id).filter(|mark| mark.rule.keep_verbatim_until == Some(1))
+                {
+                    let mut spent = mark.clone();
+                    spent.rule.keep_verbatim_until = Some(0);
+                    lineage::set_mark(db, lineage, item.id, &spent)?;
+                }
             }
             if let Some(new) = &compaction.session {
                 lineage::join(db, lineage, snapshot.agent.name(), &new.id, &new.path)?;
@@ -189,8 +183,12 @@ impl Engine {
             queue::make_way(db, &snapshot.location, plan.id)?;
             scratch::delete_plan(db, plan.id)?;
             compactions::put(db, lineage, plan.id, compaction)?;
-            compactions::put_plan(db, plan).map(|()| lineage)
-        })
+            compactions::put_plan(db, plan).map(|()| (lineage, has_purged))
+        })?;
+        if has_purged {
+            self.scrub().unwrap_or_else(|error| tracing::warn!("{error}"));
+        }
+        Ok(lineage)
     }
 
     /// A hand-over counts only when the agent's store shows our history.

@@ -5,7 +5,7 @@ use std::fmt;
 use std::path::{Path, PathBuf};
 use std::sync::{Arc, Mutex, PoisonError};
 
-use keepsake_core::{Rule, ScopedRule};
+use keepsake_core::{Item, Mark, Policy, Rule, ScopedRule, Treatment};
 use serde::Deserialize;
 use toml::{Spanned, Table, Value};
 
@@ -43,6 +43,22 @@ impl fmt::Display for Mistake {
 }
 
 impl Settings {
+    pub(crate) fn can_forbid(&self) -> bool {
+        self.config.rules.values().any(|rule| rule.policy == Some(Policy::DropAlways))
+    }
+
+    pub(crate) fn can_pin(&self) -> bool {
+        self.config
+            .rules
+            .values()
+            .any(|rule| rule.policy == Some(Policy::KeepVerbatim) || rule.keep_verbatim_until.is_some())
+    }
+
+    /// For an item outside a window, where no prompt comes before it.
+    pub(crate) fn treat(&self, item: &Item, mark: Option<&Mark>) -> Treatment {
+        Treatment::of(item, mark, &self.rules, &self.root)
+    }
+
     /// A rule that was left out might have pinned something, or kept it out of the archive.
     pub fn require_valid(&self) -> Result<()> {
         self.mistakes

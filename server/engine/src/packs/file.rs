@@ -70,7 +70,7 @@ impl Engine {
         if self.settings(None).config.redact {
             let in_items = pack.items.iter().flat_map(|entry| secrets::in_item(&entry.item()));
             let found = pack.note.iter().chain([&pack.digest]).flat_map(|text| secrets::in_text(text)).chain(in_items);
-            pack.redact(&Redactor::new(found.map(|secret| (secret.value, secret.rule.to_owned()))));
+            pack.redact(&Redactor::new(found.map(|secret| secret.labelled())));
         }
         Ok(pack)
     }

@@ -148,18 +148,10 @@ impl Engine {
             || Error::new(format!("There is no pack called {name:?}")).hint("`keepsake pack list` lists them.");
         let mut pack = self.store.read(|db| packs::get(db, name))?.ok_or_else(missing)?;
         // A rule that came after the pack was saved holds for it too.
-        let forbidden = self.store.read(|db| {
-            match pack
-                .lineage
-                .map(|lineage| Ok::<_, rusqlite::Error>((lineage, self.ruling(db, lineage)?)))
-                .transpose()?
-            {
-                Some((lineage, Some(forbids))) => crate::store::archive::filter(db, lineage, |item| forbids(item)),
-                _ => Ok(Vec::new()),
-            }
-        })?;
+        let forbidden =
+            self.store.read(|db| pack.lineage.map_or(Ok(Vec::new()), |lineage| self.ruled_out(db, lineage)))?;
         if let Some(id) = keepsake_core::text::digest_id(&pack.digest).filter(|_| !forbidden.is_empty()) {
-            let mut checkpoint = keepsake_core::Checkpoint::parse(&pack.digest);
+            let mut checkpoint = Checkpoint::parse(&pack.digest);
             forbidden.iter().for_each(|(_, item)| checkpoint.forget(item));
             pack.digest = checkpoint.render(id, true);
             pack.items.retain(|entry| forbidden.iter().all(|(_, item)| item.id != entry.id));

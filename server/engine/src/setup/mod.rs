@@ -75,10 +75,10 @@ impl FileChange {
         };
         let [before, after] =
             [&edit.before, &edit.after].map(|text| text.as_deref().filter(|_| owner == Owner::User).unwrap_or(""));
-        let (diff, redactor) =
-            (similar::TextDiff::from_lines(before, after), keepsake_core::secrets::Redactor::new([]));
+        let diff = similar::TextDiff::from_lines(before, after);
         let lines = diff.iter_all_changes().filter(|line| line.tag() != similar::ChangeTag::Equal);
-        let lines = lines.map(|line| format!("{} {}", line.tag(), redactor.text(line.value().trim_end())));
+        let lines =
+            lines.map(|line| format!("{} {}", line.tag(), keepsake_core::secrets::redacted(line.value().trim_end())));
         Self { path: edit.path.clone(), action, lines: lines.collect() }
     }
 }

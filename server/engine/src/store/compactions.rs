@@ -30,12 +30,10 @@ pub fn delete(db: &Db, id: ItemId) -> Sql<()> {
 
 /// Adds what a compaction hands over.
 pub fn put_plan(db: &Db, plan: &Plan) -> Sql<()> {
-    let statement = "UPDATE compactions SET digest = ?, decisions = ?, journal = ? WHERE id = ?";
-    db.execute(
-        statement,
-        params![&*plan.digest().text, Packed(&plan.decisions), Packed(&plan.journal), plan.id.as_str()],
-    )
-    .map(drop)
+    let statement = "UPDATE compactions SET digest = ?, decisions = ? WHERE id = ?";
+    db.execute(statement, params![&*plan.digest().text, Packed(&plan.decisions), plan.id.as_str()])?;
+    let statement = "REPLACE INTO journals SELECT id, lineage, ? FROM compactions WHERE id = ?";
+    db.execute(statement, params![Packed(&plan.journal), plan.id.as_str()]).map(drop)
 }
 
 /// Those of the lineage, and of its ancestors before the fork, newest first.
@@ -56,7 +54,8 @@ fn column<T: rusqlite::types::FromSql>(db: &Db, name: &str, id: ItemId) -> Sql<O
 }
 
 pub fn journal(db: &Db, id: ItemId) -> Sql<Option<Journal>> {
-    Ok(column(db, "journal", id)?.map(|Packed(journal)| journal))
+    let mut query = db.prepare_cached("SELECT journal FROM journals WHERE id = ?")?;
+    query.query_row([id.as_str()], |row| Ok(row.get::<_, Packed<_>>(0)?.0)).optional()
 }
 
 pub fn decisions(db: &Db, id: ItemId) -> Sql<Vec<Decision>> {

@@ -1,8 +1,9 @@
 //! How much the store holds for each lineage, and deleting it.
 
+use keepsake_core::Mark;
 use rusqlite::params;
 
-use super::{Db, Sql, archive, scratch};
+use super::{Db, Sql, archive, lineage, scratch};
 
 /// Archived items that no mark needs. A pin's copy is how it comes back after the agent's own compaction.
 const UNMARKED: &str = "(item, lineage) NOT IN (SELECT item, lineage FROM marks)";
@@ -73,4 +74,21 @@ pub fn delete(db: &Db, whole: &[i64], trimmed: &[i64]) -> Sql<()> {
     }
     scratch::clear(db)?;
     archive::delete_unused_bodies(db)
+}
+
+/// Deletes all of a lineage but what keeps its `drop_always` items forbidden: their marks, and the ids that those name.
+pub fn forget(db: &Db, lineage: i64) -> Sql<()> {
+    let mut forbidding = lineage::marks(db, lineage)?;
+    forbidding.retain(|_, mark| mark.forbids());
+    if forbidding.is_empty() {
+        return delete(db, &[lineage], &[]);
+    }
+    for table in ["archive", "compactions", "loans", "marks", "packs", "spending"] {
+        db.execute(&format!("DELETE FROM {table} WHERE lineage = ?"), [lineage])?;
+    }
+    db.execute("DELETE FROM loans WHERE lender = ?", [lineage])?;
+    for (item, mark) in forbidding {
+        lineage::set_mark(db, lineage, item, &Mark { tags: Default::default(), ..mark })?;
+    }
+    delete(db, &[], &[])
 }

@@ -30,7 +30,7 @@ pub fn origin(db: &Db, location: &Location, session: &Session) -> Sql<Option<i64
     let digest = session.digest().map(|(_, id)| id.to_string());
     let mut query = db.prepare_cached(
         "SELECT coalesce((SELECT lineage FROM sessions WHERE id = ? AND agent = ?),
-                         (SELECT lineage FROM compactions WHERE id = ?),
+                         (SELECT lineage FROM journals WHERE id = ?),
                          (SELECT min(id) FROM lineages WHERE first_item = ?))",
     )?;
     query.query_row(params![session.forked_from, location.agent, digest, first_item(session)], |row| row.get(0))

@@ -52,17 +52,23 @@ CREATE TABLE archive (
 );
 CREATE INDEX archive_by_body ON archive (body);
 
--- Our compactions, by the id of their digest. `record` is JSON; `decisions` and `journal` are compressed JSON.
+-- Our compactions, by the id of their digest. `record` is JSON; `decisions` is compressed JSON.
 CREATE TABLE compactions (
     id TEXT PRIMARY KEY,
     lineage INTEGER NOT NULL REFERENCES lineages ON DELETE CASCADE,
     time INTEGER NOT NULL,
     record TEXT NOT NULL,
     digest TEXT,
-    decisions BLOB,
-    journal BLOB
+    decisions BLOB
 );
 CREATE INDEX compactions_by_lineage ON compactions (lineage, time);
+
+-- The ids that a compaction handed over, as compressed JSON. They hold no text, so they can outlive its record.
+CREATE TABLE journals (
+    id      TEXT PRIMARY KEY,
+    lineage INTEGER NOT NULL REFERENCES lineages ON DELETE CASCADE,
+    journal BLOB NOT NULL
+);
 
 -- One row for each run of a summarizer or a judge. `dollars` is null where the price is unknown.
 CREATE TABLE spending (
