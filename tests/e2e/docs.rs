@@ -28,7 +28,17 @@ fn the_generated_pages_are_current() {
 #[test]
 fn help_fits_one_screen() {
     let help = Home::new().run(&["--help"]);
-    assert!(help.lines().count() <= 24 && help.contains("pin, unpin"), "{help}");
+    assert!(help.lines().count() <= 23 && help.contains("pin, unpin"), "{help}");
+    assert!(help.lines().all(|line| line.chars().count() <= 80), "{help}");
+}
+
+#[test]
+fn the_man_page_holds_every_command() {
+    let (man, reference) = (Home::new().run(&["reference", "man"]), fs::read_to_string(page("cli.md")).unwrap());
+    let commands: Vec<&str> =
+        reference.lines().filter_map(|line| line.strip_prefix("### `")?.strip_suffix('`')).collect();
+    assert!(commands.contains(&"keepsake pack save"));
+    commands.iter().for_each(|command| assert!(man.replace("\\-", "-").contains(command), "{command}"));
 }
 
 #[test]

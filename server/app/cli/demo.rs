@@ -30,15 +30,12 @@ pub fn run(context: &Context) -> Result<()> {
     };
     let unexpected = || Error::new("The demo session is not as it should be");
 
-    say(paint(
-        DIM,
-        "This session is invented. It runs through the real engine in a scratch folder, with no agent or network.\n",
-    ))?;
+    say(paint(DIM, "An invented session, in a scratch folder. No agent or network is used.\n"))?;
     say(format!("\n{}\n", paint(BOLD, "1. An agent works, and its context fills")))?;
     for steps in 1..=STEPS {
         let snapshot = engine.snapshot(&demo.play(steps)?)?;
         let prompt = snapshot.session.items.iter().rfind(|item| item.kind == Kind::Prompt).ok_or_else(unexpected)?;
-        say(format!("{}  {}\n", output::gauge(&snapshot.occupancy), paint(DIM, prompt.preview(36))))?;
+        say(format!("{}  {}\n", output::gauge(&snapshot.occupancy), paint(DIM, prompt.preview(22))))?;
     }
     let location = demo.play(STEPS)?;
     let snapshot = engine.snapshot(&location)?;
@@ -68,7 +65,5 @@ pub fn run(context: &Context) -> Result<()> {
         paint(PLAIN, recalled.lines().take(6).collect::<Vec<_>>().join("\n")),
         paint(DIM, format!("… and {rest}"))
     ))?;
-    context.print(&outcome, |_| {
-        "\nThat was the demo. In a folder where an agent has worked, try `keepsake status`.\n".to_owned()
-    })
+    context.print(&outcome, |_| "\nNow try `keepsake status` in a folder where an agent has worked.\n".to_owned())
 }

@@ -30,13 +30,13 @@ use keepsake_engine::{Engine, Result};
 
 /// See what fills a coding agent's context, and decide what stays.
 #[derive(Parser)]
-#[command(name = "keepsake", version, max_term_width = 100)]
+#[command(name = "keepsake", version, max_term_width = 80, subcommand_value_name = "COMMAND")]
 struct Arguments {
     /// A session's id, the start of it, its file, or - for a JSON list on stdin [default: this folder's newest]
-    #[arg(short, long, global = true)]
+    #[arg(short, long, global = true, display_order = 100)]
     session: Option<String>,
     /// Print JSON
-    #[arg(long, global = true)]
+    #[arg(long, global = true, display_order = 101)]
     json: bool,
     #[command(subcommand)]
     command: Command,

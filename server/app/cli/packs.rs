@@ -14,6 +14,7 @@ use super::{Context, archive, compact};
 pub enum Packs {
     /// Save this session's digest, summary, first task and pins
     Save {
+        /// What to call the pack
         name: String,
         /// What it is for
         #[arg(long)]
@@ -25,11 +26,18 @@ pub enum Packs {
     /// List the packs
     List,
     /// Print all that a pack holds
-    Show { name: String },
+    Show {
+        /// The pack
+        name: String,
+    },
     /// Delete a pack
-    Rm { name: String },
+    Rm {
+        /// The pack
+        name: String,
+    },
     /// Put a pack into this session's context
     Load {
+        /// The pack
         name: String,
         /// Write a new session, even if the running one could be changed
         #[arg(long)]
@@ -37,12 +45,14 @@ pub enum Packs {
     },
     /// Write a pack as a file that can be committed
     Export {
+        /// The pack
         name: String,
-        /// [default: NAME.pack.toml]
+        /// Where to write it [default: NAME.pack.toml]
         file: Option<PathBuf>,
     },
     /// Show a pack's file, and then take it in
     Import {
+        /// A file that `pack export` wrote
         file: PathBuf,
         /// Save it under this name
         #[arg(long)]
