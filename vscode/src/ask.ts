@@ -1,10 +1,20 @@
-// Draws the questions that the server's commands ask.
+// Draws the server's messages and questions.
 import * as vscode from "vscode";
-import type { Range } from "vscode-languageclient";
+import { MessageType, type Range } from "vscode-languageclient/node";
 import type { Question } from "./protocol";
 import { inert } from "./text";
 
 type Of<Kind> = Extract<Question, { kind: Kind }>;
+
+/** What fits in a notification that has no button. VS Code cuts off the rest. */
+const ONE_LINE = 45;
+
+export function notify(type: MessageType, message: string): void {
+  const buttons = message.length > ONE_LINE ? ["OK"] : [];
+  if (type === MessageType.Error) void vscode.window.showErrorMessage(inert(message), ...buttons);
+  else if (type === MessageType.Warning) void vscode.window.showWarningMessage(inert(message), ...buttons);
+  else void vscode.window.showInformationMessage(inert(message), ...buttons);
+}
 
 export async function ask(question: Question): Promise<number[] | string | true | null> {
   switch (question.kind) {

@@ -5,11 +5,10 @@ import {
   CloseAction,
   ErrorAction,
   LanguageClient,
-  MessageType,
   RevealOutputChannelOn,
   ShowMessageNotification,
 } from "vscode-languageclient/node";
-import { ask } from "./ask";
+import { ask, notify } from "./ask";
 import { chosenSettings } from "./settings";
 import { inert } from "./text";
 
@@ -55,11 +54,7 @@ export class Client extends LanguageClient {
       },
     });
     this.onRequest("keepsake/ask", ask);
-    this.onNotification(ShowMessageNotification.type, ({ type, message }) => {
-      if (type === MessageType.Error) void vscode.window.showErrorMessage(inert(message));
-      else if (type === MessageType.Warning) void vscode.window.showWarningMessage(inert(message));
-      else void vscode.window.showInformationMessage(inert(message));
-    });
+    this.onNotification(ShowMessageNotification.type, ({ type, message }) => notify(type, message));
   }
 
   /** Only logs: the owner words one message for a failure, where the library would show several. */

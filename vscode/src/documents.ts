@@ -38,6 +38,9 @@ export function registerDocuments(server: Server): vscode.Disposable {
   };
 
   server.on("keepsake/documentChanged", ({ uri }) => refresh(vscode.Uri.parse(uri)));
+  server.on("keepsake/compaction", ({ compaction }) => {
+    if (compaction.by === "keepsake" && compaction.phase === "running") closePreview();
+  });
   const readOnly = new vscode.MarkdownString("A session cannot be edited. Right-click an item to pin or drop it.");
   return vscode.Disposable.from(
     vscode.workspace.registerFileSystemProvider(SCHEME, files, { isCaseSensitive: true, isReadonly: readOnly }),
@@ -47,6 +50,13 @@ export function registerDocuments(server: Server): vscode.Disposable {
       for (const { uri } of vscode.workspace.textDocuments) if (uri.scheme === SCHEME) refresh(uri);
     }),
   );
+}
+
+/** A preview is spent once the user applies it, which is when a compaction starts while they look at it. */
+function closePreview(): void {
+  const tab = vscode.window.tabGroups.activeTabGroup.activeTab;
+  const isPreview = tab?.input instanceof vscode.TabInputTextDiff && tab.input.modified.scheme === SCHEME;
+  if (isPreview) void vscode.window.tabGroups.close(tab);
 }
 
 /** VS Code turns its own menu of code actions off in a read-only editor. */

@@ -2,7 +2,8 @@
 import { spawn, type ChildProcess } from "node:child_process";
 import { once } from "node:events";
 import * as vscode from "vscode";
-import { DidChangeConfigurationNotification, LSPErrorCodes, ResponseError } from "vscode-languageclient/node";
+import { DidChangeConfigurationNotification, LSPErrorCodes, MessageType, ResponseError } from "vscode-languageclient/node";
+import { notify } from "./ask";
 import { Client, DOCUMENTS } from "./client";
 import type { Notifications, Requests } from "./protocol";
 import { changesServerPath, chosenSettings, serverPath } from "./settings";
@@ -20,7 +21,7 @@ export class Server {
   readonly log = vscode.window.createOutputChannel("keepsake", { log: true });
   private readonly stateChanged = new vscode.EventEmitter<State>();
   readonly onDidChangeState = this.stateChanged.event;
-  private readonly subscriptions: ((client: Client) => void)[] = [];
+  private readonly listeners = new Map<string, ((params: never) => void)[]>();
   private current?: { client: Client; process: ChildProcess };
   private started = Promise.resolve();
 
@@ -34,9 +35,9 @@ export class Server {
     );
   }
 
-  /** Call this before the first start. A method has one listener. */
+  /** Call this before the first start. */
   on<Method extends keyof Notifications>(method: Method, listener: (params: Notifications[Method]) => void): void {
-    this.subscriptions.push((client) => client.onNotification(method, listener));
+    this.listeners.set(method, [...(this.listeners.get(method) ?? []), listener]);
   }
 
   async request<Method extends keyof Requests>(
@@ -75,7 +76,8 @@ export class Server {
         },
       });
       this.current = { client, process };
-      for (const subscribe of this.subscriptions) subscribe(client);
+      for (const [method, listeners] of this.listeners)
+        client.onNotification(method, (params: never) => listeners.forEach((listener) => listener(params)));
       await client.start().catch(() => {
         throw new Error("it ran, but did not answer");
       });
@@ -116,7 +118,7 @@ export class Server {
       return await this.request("workspace/executeCommand", { command, arguments: [target] });
     } catch (error) {
       const cancelled = error instanceof ResponseError && error.code === LSPErrorCodes.RequestCancelled;
-      if (!cancelled && this.state === "running") void vscode.window.showErrorMessage(inert(messageOf(error)));
+      if (!cancelled && this.state === "running") notify(MessageType.Error, messageOf(error));
       return undefined;
     }
   }

@@ -9,7 +9,7 @@ use keepsake_engine::setup::{self, SetupPlan};
 use keepsake_engine::{Context as _, Error, Result, platform};
 
 use super::Context;
-use super::output::{self, BOLD, DIM, GREEN, PLAIN, RED, paint};
+use super::output::{self, BOLD, GREEN, PLAIN, RED, paint};
 use crate::bundle;
 
 #[derive(Args)]
@@ -42,28 +42,18 @@ impl Setup {
         }
         context.engine.apply_setup(&plan)?;
         context.print(&plan, |plan| {
-            let SetupPlan { target, label, next_step, .. } = plan;
-            match (plan.is_removal, plan.changes.is_empty()) {
-                (false, true) => format!("{label} is set up already.\n"),
-                (true, true) => format!("{label} is not set up.\n"),
-                (false, false) => {
-                    format!("{label} is set up. {next_step}\nTo undo it: keepsake setup {target} --remove\n")
-                }
-                (true, false) => {
-                    format!("keepsake is removed from {label}. Your pins and archives stay. {next_step}\n")
-                }
-            }
+            let undo = format!("To undo it: keepsake setup {} --remove\n", plan.target);
+            format!("{}\n{}", plan.conclusion(), if plan.is_removal || plan.changes.is_empty() { "" } else { &undo })
         })
     }
 }
 
 fn draw(plan: &SetupPlan) -> String {
-    let title = if plan.is_removal { "Remove keepsake from" } else { "Set up" };
-    let mut lines = vec![paint(BOLD, format!("{title} {}", plan.label))];
+    let mut lines = vec![paint(BOLD, plan.title())];
     lines.extend(plan.effects.iter().map(|effect| format!("  - {effect}")));
     lines.push(String::new());
-    for change in &plan.changes {
-        lines.push(format!("{} {}", paint(DIM, change.action), paint(PLAIN, change.path.display())));
+    for change in plan.listing() {
+        lines.push(paint(PLAIN, change.subject));
         let draw = |line: &String| format!("  {}", paint(if line.starts_with('+') { GREEN } else { RED }, line));
         lines.extend(change.lines.iter().map(draw));
     }

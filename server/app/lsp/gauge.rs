@@ -90,7 +90,7 @@ pub fn brief(compaction: &Compaction) -> Compaction {
 pub fn compaction_event(server: &Server, seen: &Seen, compaction: &Compaction) -> Value {
     let label = match compaction.phase {
         Phase::Running => "Compacting".to_owned(),
-        Phase::AwaitingResume => "Compacted, awaiting resume".to_owned(),
+        Phase::AwaitingResume => "New session, awaiting resume".to_owned(),
         _ => compaction.headline(),
     };
     json!({ "session": seen.key, "uri": server.uri(seen, View::Live), "compaction": brief(compaction), "label": label })

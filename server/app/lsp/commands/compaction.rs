@@ -146,7 +146,6 @@ pub fn conclude(call: &Call, outcome: &Outcome) -> Reply {
         call.say(&outcome.warnings.join(" "));
         return Ok(json!(outcome));
     }
-    outcome.warnings.iter().for_each(|warning| server.editor.message(MessageType::Warning, warning));
     if let Some(new) = outcome.session.as_ref().filter(|new| new.id != seen.location.id) {
         let location = seen.engine.locate(&new.id).or_else(|_| seen.engine.locate_file(&new.path))?;
         let successor = server.hold(&seen.engine, &location)?;
@@ -157,12 +156,25 @@ pub fn conclude(call: &Call, outcome: &Outcome) -> Reply {
         }
     }
     let [before, after] = [outcome.before.tokens, outcome.after.tokens].map(short_count);
-    let verb = if outcome.after.tokens > outcome.before.tokens { "The context grew" } else { "Compacted" };
+    let verb =
+        if outcome.after.tokens > outcome.before.tokens { "Brought back. The context grew" } else { "Compacted" };
     let done = format!("{verb} from {}{before} to ~{after} tokens.", seen.occupancy.sign());
+    // One message, since a terminal's editor shows only the last of several.
+    let warnings = outcome.warnings.join(" ");
+    let level = if warnings.is_empty() { MessageType::Info } else { MessageType::Warning };
+    let tell = |ending: &str| {
+        server.editor.message(
+            level,
+            &[&*done, &warnings, ending].into_iter().filter(|part| !part.is_empty()).collect::<Vec<_>>().join(" "),
+        )
+    };
     match outcome.resume_command.as_ref().filter(|_| !server.is_demo(&seen)) {
-        None => call.say(&done),
-        Some(line) if server.editor.kind == Kind::Plain => call.say(&format!("{done} Resume with `{line}`")),
+        None => tell(""),
+        Some(line) if server.editor.kind == Kind::Plain => tell(&format!("Resume with `{line}`")),
         Some(line) => {
+            if !warnings.is_empty() {
+                server.editor.message(level, &warnings);
+            }
             call.answer(json!(outcome));
             call.confirm(&format!("{done} The new session is ready."), vec![("Resume in terminal", ())])?;
             call.terminal(seen.agent.label(), line, seen.folder());

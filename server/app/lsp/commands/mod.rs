@@ -66,6 +66,7 @@ const COMMANDS: &[Row] = &[
     ("recall", "Show full text", Palette, navigation::recall),
     ("demo", "Open the demo session", Palette, navigation::demo),
     ("setup", "Set up an agent…", Palette, setup::set_up),
+    ("setupRemove", "Remove keepsake from an agent…", Palette, setup::remove),
     ("pin", "Pin", Palette, marks::pin),
     ("unpin", "Unpin", Palette, marks::unpin),
     ("tag", "Tag…", Palette, marks::tag),
@@ -118,5 +119,7 @@ pub fn for_session(key: &str, seen: Option<&Seen>) -> Vec<Command> {
 pub fn session_actions(seen: &Seen) -> Vec<Command> {
     let open = command("open", "Open session", json!({ "session": seen.key }));
     let others = command("sessions", "Choose a session…", json!({}));
-    [vec![open], for_session(&seen.key, Some(seen)), vec![others]].concat()
+    let carry = command("carry", "Carry to a pack or a new chat…", json!({ "session": seen.key }));
+    let first = std::iter::once(open).chain(setup::action(seen));
+    first.chain(for_session(&seen.key, Some(seen))).chain([carry, others]).collect()
 }

@@ -9,6 +9,9 @@ use keepsake_core::{Item, ItemId, Kind};
 
 use super::Page;
 
+/// Half of a narrow window. A side-by-side diff does not wrap in every editor.
+const REMARK_CHARACTERS: usize = 42;
+
 pub struct Sides {
     pub before: String,
     pub after: String,
@@ -42,14 +45,16 @@ pub fn sides(
         (item.id, start..page.0.len())
     };
     let (mut before, mut after) = (Page::titled("The context now"), Page::titled("The context after compacting"));
-    remarks.iter().for_each(|remark| after.remark(remark));
+    // The agent sends its standing text again whatever we do, and it would fill the first screen.
+    let is_shown = |item: &&Item| {
+        item.kind != Kind::Preamble || decisions.get(&item.id).is_some_and(|decided| decided.action != Action::Keep)
+    };
+    remarks.iter().flat_map(|remark| wrapped(remark)).for_each(|line| after.remark(&line));
     let mut unified = String::new();
     signed(&mut unified, ' ', &after.0);
     // The smaller side goes first, so that it is the last to lose its text to the size limit.
-    let new: Vec<_> = history.iter().map(|item| write(&mut after, item)).collect();
-    // A new history has its standing text first. In the same order here, that does not show as a change.
-    let (standing, rest): (Vec<&Item>, Vec<&Item>) = items.iter().partition(|item| item.kind == Kind::Preamble);
-    let old: Vec<_> = standing.into_iter().chain(rest).map(|item| write(&mut before, item)).collect();
+    let new: Vec<_> = history.iter().filter(is_shown).map(|item| write(&mut after, item)).collect();
+    let old: Vec<_> = items.iter().filter(is_shown).map(|item| write(&mut before, item)).collect();
 
     let mut kept: HashMap<ItemId, &str> = new.iter().map(|(id, span)| (*id, &after.0[span.clone()])).collect();
     let stays: Vec<Option<&str>> = old.iter().map(|(id, _)| kept.remove(id)).collect();
@@ -63,6 +68,17 @@ pub fn sides(
         }
     }
     Sides { before: before.finish(), after: after.finish(), unified }
+}
+
+fn wrapped(text: &str) -> Vec<String> {
+    let mut lines: Vec<String> = Vec::new();
+    for word in text.split_whitespace() {
+        match lines.last_mut().filter(|line| line.chars().count() + word.chars().count() < REMARK_CHARACTERS) {
+            Some(line) => line.extend([" ", word]),
+            None => lines.push(word.to_owned()),
+        }
+    }
+    lines
 }
 
 fn signed(diff: &mut String, sign: char, lines: &str) {

@@ -1,14 +1,19 @@
 //! A window as a conversation. It holds no figure that changes, so a session that grows only adds lines.
 
 use std::path::Path;
+use std::sync::LazyLock;
 
 use jiff::tz::TimeZone;
 use keepsake_core::text::one_line;
 use keepsake_core::{Item, Kind, NOTE_LETTER, Outcome};
+use regex::Regex;
 
 use super::{Extent, Page, SEPARATOR};
 
 const HEADLINE_CHARACTERS: usize = 76;
+const BOILERPLATE_CHARACTERS: usize = 52;
+/// The tags that agents wrap their own text in, and what is left of a terminal's colour codes.
+static MARKUP: LazyLock<Regex> = LazyLock::new(|| Regex::new(r"</?[a-z_-]+>|\[[0-9;]+m").expect("it is valid"));
 /// Past this size, further items get their first line alone.
 const DOCUMENT_BYTES: usize = 1_000_000;
 
@@ -32,9 +37,17 @@ pub fn speaker(item: &Item) -> &'static str {
     }
 }
 
+/// Text that the agent adds by itself, and that people seldom look for.
+pub fn is_boilerplate(item: &Item) -> bool {
+    matches!(item.kind, Kind::Injected | Kind::Preamble)
+}
+
 /// What an item says or did, on one line, with paths relative to the session's folder.
 pub fn headline(item: &Item, cwd: Option<&Path>) -> String {
     let headline = item.headline(HEADLINE_CHARACTERS * 3);
+    if is_boilerplate(item) {
+        return one_line(&MARKUP.replace_all(&headline, " "), BOILERPLATE_CHARACTERS);
+    }
     let folder = cwd.filter(|cwd| cwd.parent().is_some()).map(|cwd| format!(" {}", cwd.join("").display()));
     one_line(&folder.map_or(headline.clone(), |folder| headline.replace(&folder, " ")), HEADLINE_CHARACTERS)
 }
@@ -106,6 +119,13 @@ mod tests {
         assert!(!text.contains(['\r', '\x1b', '\u{2028}']));
         let found: Vec<_> = Buffer::new(text, false).blocks().iter().map(|block| block.item()).collect();
         assert_eq!(found, items.map(|item| Some(item.id)));
+    }
+
+    #[test]
+    fn an_agents_own_text_is_named_without_its_markup() {
+        let text = "<command-output>\x1b[2mReloaded\x1b[22m</command-output>";
+        assert_eq!(headline(&Item::new(Kind::Injected, &["1"], text), None), "Reloaded");
+        assert!(headline(&Item::new(Kind::Prompt, &["1"], text), None).starts_with("<command-output>"));
     }
 
     #[test]

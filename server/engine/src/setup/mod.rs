@@ -1,6 +1,7 @@
 //! `setup`: what would change, and changing it.
 
 mod neovim;
+mod wording;
 mod wrap;
 
 use std::path::{Path, PathBuf};
