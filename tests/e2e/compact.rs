@@ -128,6 +128,8 @@ fn a_secret_reaches_nothing_that_we_write_until_it_is_cleared() {
         written(&home, &[]).contains("Use [redacted GitHub token].") && !written(&home, &["-s", "one"]).contains(&key)
     );
     assert!(home.stores("env_step") && !home.stores(&key));
+    let successor = home.json(&["compact", "-s", "one", "--apply"])["session"]["id"].clone();
+    assert_eq!(home.json(&["secrets", "-s", successor.as_str().unwrap()]), secrets);
     home.run(&["secrets", "-s", "one", "--not-a-secret", secrets[0]["fingerprint"].as_str().unwrap()]);
     assert!(written(&home, &["-s", "one"]).contains(&key));
 }

@@ -248,7 +248,7 @@ impl Secrets {
             context.engine.clear_secret(&context.engine.snapshot(&location)?, fingerprint, *is_cleared)?;
         }
         let snapshot = context.engine.snapshot(&location)?;
-        context.print(&context.engine.secrets(&snapshot), |findings| {
+        context.print(&context.engine.secrets(&snapshot)?, |findings| {
             let mut out = String::new();
             for finding in findings {
                 let items: Vec<_> = finding.items.iter().map(keepsake_core::ItemId::as_str).collect();
@@ -258,7 +258,7 @@ impl Secrets {
             }
             match findings.len() {
                 0 if !snapshot.settings.config.redact => "Detection is off: see `redact` in the settings.\n".to_owned(),
-                0 => "No secret was detected in this window.\n".to_owned(),
+                0 => "No secret was detected in this session.\n".to_owned(),
                 count => format!(
                     "{out}\nRotate {}: the model's provider has seen it, and keepsake does not edit the agent's files.\n\
                      Clear a false detection with `keepsake secrets --not-a-secret FINGERPRINT`.\n",

@@ -144,7 +144,9 @@ fn archives(seen: &Seen) -> Result<Vec<Node>> {
             id: format!("{}/archives/{number}", seen.key),
             kind: "archive",
             label: format!("Compaction {number}"),
-            description: Some(compaction.figures()),
+            description: Some(
+                [compaction.figures()].into_iter().chain(compaction.trigger.clone()).collect::<Vec<_>>().join(" · "),
+            ),
             tooltip: Some(format!("{}\n{}", compaction.headline(), super::documents::facts(compaction).join(" · "))),
             session: seen.key.clone(),
             command: Some(command("show", "Show archive", json!({ "session": seen.key, "number": number }))),

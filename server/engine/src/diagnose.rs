@@ -113,7 +113,7 @@ impl Snapshot {
         }
         for finding in self.findings() {
             let message = format!(
-                "{} {}: rotate it. A compaction replaces it, but the provider and the agent's files have seen it.",
+                "{} {}: rotate it. The provider and the agent's files have it already.",
                 finding.kind, finding.masked
             );
             all.extend(finding.items.iter().map(|id| Diagnosis {

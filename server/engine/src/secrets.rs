@@ -8,6 +8,7 @@ use keepsake_core::secrets::{self, Redactor, Secret};
 use keepsake_core::{Checkpoint, Effect, Item, ItemId, Kind};
 use serde::Serialize;
 
+use crate::recall::EARLIER_WINDOWS;
 use crate::store::{archive, compactions, lineage, scratch};
 use crate::{Engine, Error, Result, Snapshot};
 
@@ -143,8 +144,24 @@ pub(crate) fn forbidden_text(item: &Item) -> Option<(String, String)> {
 }
 
 impl Engine {
-    /// The window's secrets, each with the agent's files that hold a copy.
-    pub fn secrets(&self, snapshot: &Snapshot) -> Vec<Finding> {
+    /// The secrets of this window and of those that it continues. A compaction hides them, and they still need rotating.
+    pub fn secrets(&self, snapshot: &Snapshot) -> Result<Vec<Finding>> {
+        let earlier = (1..=EARLIER_WINDOWS).map_while(|back| self.earlier(&snapshot.location, back).ok().flatten());
+        let mut sources: Vec<String> = self.history(snapshot)?.into_iter().filter_map(|past| past.source).collect();
+        sources.dedup();
+        let others = sources.iter().filter(|id| **id != snapshot.location.id);
+        let others = others.filter_map(|id| self.snapshot(&self.locate(id).ok()?).ok());
+        let mut findings = self.secrets_in_window(snapshot);
+        for finding in earlier.chain(others).flat_map(|window| self.secrets_in_window(&window)) {
+            if findings.iter().all(|known| known.fingerprint != finding.fingerprint) {
+                findings.push(finding);
+            }
+        }
+        Ok(findings)
+    }
+
+    /// Each with the agent's files that hold a copy.
+    fn secrets_in_window(&self, snapshot: &Snapshot) -> Vec<Finding> {
         let mut findings = snapshot.findings();
         let finders: Vec<Redactor> =
             snapshot.scan().found.iter().map(|(secret, _)| Redactor::new([secret.labelled()])).collect();
@@ -166,8 +183,8 @@ impl Engine {
 
     /// Says that a detected value is not a secret in this project, or takes that back.
     pub fn clear_secret(&self, snapshot: &Snapshot, fingerprint: &str, is_cleared: bool) -> Result<()> {
-        let is_known = snapshot
-            .findings()
+        let is_known = self
+            .secrets(snapshot)?
             .iter()
             .map(|finding| &finding.fingerprint)
             .chain(&snapshot.cleared)
