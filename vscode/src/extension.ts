@@ -33,7 +33,10 @@ export async function activate(context: vscode.ExtensionContext): Promise<void> 
   // Messages and digests name `keepsake` commands, and the extension may hold the only copy. It goes last on the PATH.
   const terminals = context.environmentVariableCollection;
   terminals.description = "Adds the `keepsake` command";
-  terminals.append("PATH", delimiter + context.asAbsolutePath("bin"), { applyAtShellIntegration: true, applyAtProcessCreation: true });
+  terminals.append("PATH", delimiter + context.asAbsolutePath("bin"), {
+    applyAtShellIntegration: true,
+    applyAtProcessCreation: true,
+  });
   // The server's commands exist once it has started, and one of them may be why VS Code activated us.
   await server.restart();
 }

@@ -2,7 +2,12 @@
 import { spawn, type ChildProcess } from "node:child_process";
 import { once } from "node:events";
 import * as vscode from "vscode";
-import { DidChangeConfigurationNotification, LSPErrorCodes, MessageType, ResponseError } from "vscode-languageclient/node";
+import {
+  DidChangeConfigurationNotification,
+  LSPErrorCodes,
+  MessageType,
+  ResponseError,
+} from "vscode-languageclient/node";
 import { notify } from "./ask";
 import { Client, DOCUMENTS } from "./client";
 import type { Notifications, Requests } from "./protocol";
@@ -77,7 +82,7 @@ export class Server {
       });
       this.current = { client, process };
       for (const [method, listeners] of this.listeners)
-        client.onNotification(method, (params: never) => listeners.forEach((listener) => listener(params)));
+        client.onNotification(method, (params) => listeners.forEach((listener) => listener(params as never)));
       await client.start().catch(() => {
         throw new Error("it ran, but did not answer");
       });
