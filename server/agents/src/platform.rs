@@ -8,6 +8,9 @@ use sysinfo::{Pid, ProcessRefreshKind, ProcessStatus, ProcessesToUpdate, System,
 
 use crate::{Context, Result};
 
+/// A temporary file's name goes on with the id of the process that wrote it.
+const STAGED: &str = ".keepsake-";
+
 /// Creates a folder and its parents for the user alone.
 pub fn create_private_folder(folder: &Path) -> io::Result<()> {
     let mut builder = DirBuilder::new();
@@ -39,13 +42,29 @@ fn cannot_write(path: &Path) -> String {
     format!("Cannot write {}", path.display())
 }
 
-fn staged(path: &Path, bytes: &[u8]) -> io::Result<tempfile::NamedTempFile> {
-    let folder = path.parent().unwrap_or(Path::new("."));
+/// A private temporary file beside `path`.
+pub fn staged(path: &Path, bytes: &[u8]) -> io::Result<tempfile::NamedTempFile> {
+    let (folder, prefix) = (folder_of(path), format!("{STAGED}{}-", std::process::id()));
     create_private_folder(folder)?;
-    let mut file = tempfile::Builder::new().prefix(".keepsake-").suffix(".tmp").tempfile_in(folder)?;
-    file.write_all(bytes)?;
+    remove_abandoned_beside(path);
+    let mut file = tempfile::Builder::new().prefix(&prefix).suffix(".tmp").tempfile_in(folder)?;
+    file.as_file_mut().write_all(bytes)?;
     file.as_file().sync_data()?;
     Ok(file)
+}
+
+/// Deletes the temporary files that killed processes of ours left beside `path`.
+pub fn remove_abandoned_beside(path: &Path) {
+    let writer = |name: &str| name.strip_prefix(STAGED)?.strip_suffix(".tmp")?.split_once('-')?.0.parse().ok();
+    for entry in entries(folder_of(path)) {
+        if entry.file_name().to_str().and_then(writer).is_some_and(|pid| process_start(pid).is_none()) {
+            _ = fs::remove_file(entry.path());
+        }
+    }
+}
+
+fn folder_of(path: &Path) -> &Path {
+    path.parent().filter(|folder| *folder != Path::new("")).unwrap_or(Path::new("."))
 }
 
 /// A folder's entries. One that is missing or unreadable has none.
@@ -101,12 +120,17 @@ pub fn processes_of(binary: &str) -> Vec<Process> {
         .collect()
 }
 
+/// Keeps a signal to our group, such as Ctrl-C, from the command.
+pub fn in_own_group(command: &mut std::process::Command) -> &mut std::process::Command {
+    #[cfg(unix)]
+    std::os::unix::process::CommandExt::process_group(command, 0);
+    command
+}
+
 /// Starts a process that has none of our pipes, and that a signal to our group does not reach.
 pub fn start_apart(command: &mut std::process::Command) -> io::Result<()> {
     use std::process::Stdio;
-    #[cfg(unix)]
-    std::os::unix::process::CommandExt::process_group(command, 0);
-    let mut child = command.stdin(Stdio::null()).stdout(Stdio::null()).stderr(Stdio::null()).spawn()?;
+    let mut child = in_own_group(command).stdin(Stdio::null()).stdout(Stdio::null()).stderr(Stdio::null()).spawn()?;
     std::thread::spawn(move || child.wait());
     Ok(())
 }
@@ -161,7 +185,7 @@ pub fn link_program(program: &Path, path: &Path) -> Result<()> {
     let make = |staged: &Path| std::os::unix::fs::symlink(program, staged);
     #[cfg(not(unix))]
     let make = |staged: &Path| fs::copy(program, staged).map(drop);
-    let folder = path.parent().unwrap_or(Path::new("."));
+    let folder = folder_of(path);
     let link = create_private_folder(folder).and_then(|()| tempfile::Builder::new().make_in(folder, make));
     link.and_then(|link| Ok(link.persist(path)?)).context(|| cannot_write(path))
 }
@@ -176,10 +200,8 @@ pub fn become_command(command: &mut std::process::Command) -> io::Error {
 
 /// Starts a command that the terminal neither hears from nor interrupts.
 pub fn start_in_background(command: &mut std::process::Command) -> io::Result<()> {
-    #[cfg(unix)]
-    std::os::unix::process::CommandExt::process_group(command, 0);
     let null = std::process::Stdio::null;
-    command.stdin(null()).stdout(null()).stderr(null()).spawn().map(drop)
+    in_own_group(command).stdin(null()).stdout(null()).stderr(null()).spawn().map(drop)
 }
 
 /// Ends a child and all that it started, since an agent's launcher often runs the real program as its own child.

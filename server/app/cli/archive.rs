@@ -136,8 +136,7 @@ pub fn bring(context: &Context, snapshot: &Snapshot, wish: Wish, new_session: bo
         };
         let path = outcome.session.as_ref().map(|session| session.path.display().to_string());
         let next = outcome.resume_command.clone().or(path).filter(|_| outcome.phase == Some(Phase::AwaitingResume));
-        let next =
-            next.map(|next| format!("The old session is unchanged. To go on in the new one: {}\n", paint(CYAN, next)));
+        let next = next.map(|next| format!("To go on in the new session: {}\n", paint(CYAN, next)));
         format!("{}\n{}", paint(BOLD, format!("{heading}: {before} → ~{after} tokens")), next.unwrap_or_default())
     })
 }

@@ -255,7 +255,7 @@ pub fn draw(outcome: &Outcome) -> String {
         ),
         _ if outcome.phase == Some(Phase::Done) => writeln!(out, "The session goes on with the new history."),
         (Some(command), _) => {
-            writeln!(out, "The old session is unchanged. To go on in the new one: {}", paint(CYAN, command))
+            writeln!(out, "To go on in the new session: {}", paint(CYAN, command))
         }
         (None, Some(session)) => {
             writeln!(out, "The old session is unchanged. The new one is {}", paint(CYAN, session.path.display()))

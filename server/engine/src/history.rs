@@ -8,7 +8,7 @@ use keepsake_core::{ItemId, NativeCompaction, State, text};
 use serde::{Deserialize, Serialize};
 
 use crate::store::{compactions, lineage};
-use crate::{Engine, Error, Location, Result, Snapshot};
+use crate::{Engine, Error, Location, Result, Snapshot, platform};
 
 /// Numbering a compaction takes a scan of the transcript. `status` does without beyond this size.
 const QUICK_SCAN_BYTES: u64 = 4 << 20;
@@ -252,6 +252,12 @@ impl Engine {
                     .then(|| "its process ended before the new history was handed over".to_owned());
                 let recorded = self.store.write(|db| compactions::put(db, lineage, id, compaction));
                 recorded.unwrap_or_else(|error| tracing::debug!("the phase was not recorded: {error}"));
+                if let Some(new) = compaction.session.as_ref().filter(|_| phase == Phase::Failed) {
+                    platform::remove_abandoned_beside(&new.path);
+                }
+            }
+            if compaction.phase == Phase::Failed {
+                (compaction.session, compaction.resume_command) = (None, None);
             }
         }
         Ok(ours)
@@ -259,8 +265,12 @@ impl Engine {
 
     /// The phase that the agent's store shows a compaction to have reached, if that is not the one on record.
     fn phase_reached(&self, snapshot: &Snapshot, compaction: &Compaction) -> Option<Phase> {
-        let is_abandoned =
-            compaction.phase == Phase::Running && !self.is_leased(snapshot.agent.name(), compaction.source.as_ref()?);
+        let is_abandoned = match compaction.phase {
+            Phase::Running => !self.is_leased(snapshot.agent.name(), compaction.source.as_ref()?),
+            // An agent's own program can go on writing the session after our process has ended.
+            Phase::Failed => compaction.session.is_some(),
+            _ => false,
+        };
         if !is_abandoned && compaction.phase != Phase::AwaitingResume {
             return None;
         }

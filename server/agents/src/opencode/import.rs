@@ -1,7 +1,7 @@
 //! Changing opencode's store, which only the `opencode` program does.
 
 use std::ffi::OsStr;
-use std::io::{Read, Seek, Write};
+use std::io::{Read, Seek};
 use std::path::Path;
 use std::process::Stdio;
 use std::time::{Duration, Instant};
@@ -11,7 +11,7 @@ use keepsake_core::{Item, text};
 use super::NAME;
 use super::database::Database;
 use super::export::Export;
-use crate::{Context, Draft, Environment, Error, Location, Result, Successor};
+use crate::{Context, Draft, Environment, Error, Location, Result, Successor, platform};
 
 const TIMEOUT: Duration = Duration::from_secs(120);
 /// Keeps a statement within the shortest limit on a command line, which is Windows's.
@@ -57,9 +57,9 @@ impl Importer<'_> {
 
     /// Imports and reads the rows back: opencode skips a row whose id it knows, and still reports success.
     pub fn import(&self, draft: &Draft, export: &Export) -> Result<()> {
-        let cannot_stage = || "Cannot write a temporary file for `opencode import`";
-        let mut file = tempfile::Builder::new().prefix("keepsake-").suffix(".json").tempfile().context(cannot_stage)?;
-        file.write_all(&draft.bytes).context(cannot_stage)?;
+        // On the database's own disk, a lack of space shows here. opencode would not name it.
+        let file = platform::staged(self.database, &draft.bytes)
+            .context(|| format!("Cannot write a temporary file beside {}", self.database.display()))?;
         self.run(&[OsStr::new("import"), file.path().as_os_str()])?;
         match self.stored(export)? {
             Stored::All => Ok(()),
@@ -127,7 +127,8 @@ impl Importer<'_> {
         command.env("OPENCODE_DB", std::path::absolute(self.database).context(cannot_run)?);
         command.envs(["OPENCODE_DISABLE_AUTOUPDATE", "OPENCODE_DISABLE_MODELS_FETCH"].map(|it| (it, "1")));
         command.stdin(Stdio::null()).stdout(Stdio::null()).stderr(errors.try_clone().context(cannot_run)?);
-        let mut child = command.spawn().context(cannot_run)?;
+        // An import is not atomic, so it must be left to finish when we are interrupted.
+        let mut child = platform::in_own_group(&mut command).spawn().context(cannot_run)?;
         let deadline = Instant::now() + TIMEOUT;
         let status = loop {
             if let Some(status) = child.try_wait().context(cannot_run)? {

@@ -93,9 +93,9 @@ impl Engine {
         }
         let text = String::from_utf8(draft.bytes.clone()).context(|| "The new history is not text")?;
         let journalled = Waiting { id, wish: preview.wish.clone(), work: Work::Deliver(text) };
-        self.store.write(|db| waiting::put(db, location, &journalled))?;
-        // If this process is killed from here on, that one completes the delivery.
+        // If this process is killed once the delivery is on record, that one completes it.
         self.start_finisher(location);
+        self.store.write(|db| waiting::put(db, location, &journalled))?;
         Ok(preview.outcome().after(self.complete(route, snapshot, lineage, compaction, &draft, start)?))
     }
 
@@ -122,8 +122,12 @@ impl Engine {
         let id = compaction.id.expect("our compactions have an id");
         let delivered = route
             .deliver(&self.environment, &snapshot.location, &snapshot.session, draft)
-            .and_then(|()| self.await_digest(snapshot, id));
-        let unused = compaction.session.clone().filter(|_| delivered.is_ok());
+            .and_then(|()| self.await_digest(snapshot, id))
+            // What a killed process had sent can arrive late, and look like a session that moved on.
+            .or_else(|error| self.read_back(snapshot.location.clone(), id).map_err(|_| error));
+        if let (Ok(_), Some(fallback)) = (&delivered, &compaction.session) {
+            self.withdraw(snapshot, fallback);
+        }
         match &delivered {
             Ok(location) => {
                 compaction.route = Some(route.name().to_owned());
@@ -138,7 +142,6 @@ impl Engine {
             waiting::delete(db, id)?;
             compactions::put(db, lineage, id, &compaction)
         })?;
-        unused.inspect(|fallback| self.withdraw(snapshot, fallback));
         match delivered {
             Err(error) if compaction.phase == Phase::Failed => Err(error),
             _ => Ok(compaction),

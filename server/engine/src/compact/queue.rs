@@ -36,11 +36,12 @@ impl Engine {
         let was_shown = self.store.read(|db| scratch::plan::<serde::de::IgnoredAny>(db, id))?.is_some();
         let is_plain = Plan::new(&inputs.request(id)).history == preview.plan.history;
         let work = if is_plain && !was_shown { Work::Plan } else { Work::Apply(preview.into()) };
-        self.enqueue(snapshot, &Waiting { id, wish, work })?;
         self.start_finisher(&snapshot.location);
+        self.enqueue(snapshot, &Waiting { id, wish, work })?;
         Ok(outcome.queued(id, reason))
     }
 
+    /// The caller holds the lease. A plugin waits for that, so its bell can come first, and no kill leaves it unrung.
     pub(super) fn enqueue(&self, snapshot: &Snapshot, waiting: &Waiting) -> Result<()> {
         let compaction = Compaction {
             id: Some(waiting.id),
@@ -48,11 +49,12 @@ impl Engine {
             pre_tokens: snapshot.occupancy.tokens,
             ..Compaction::asked(snapshot, &waiting.wish)
         };
-        self.store.write(|db| {
+        snapshot.agent.plugin_route().map_or(Ok(()), |_| self.ring(&snapshot.location, waiting.id))?;
+        let written = self.store.write(|db| {
             compactions::put(db, lineage::ensure(db, &snapshot.location, &snapshot.session)?, waiting.id, &compaction)?;
             waiting::put(db, &snapshot.location, waiting)
-        })?;
-        snapshot.agent.plugin_route().map_or(Ok(()), |_| self.ring(&snapshot.location, waiting.id))
+        });
+        written.inspect_err(|_| self.silence(&snapshot.location))
     }
 
     pub(super) fn waiting(&self, location: &Location) -> Result<Option<Waiting>> {
@@ -125,6 +127,10 @@ impl Engine {
 
     /// Waits for the session's next safe boundary, and runs what is queued or was interrupted. Any process may.
     pub fn finish(&self, location: &Location) -> Result<()> {
+        // A finisher is started before its work is recorded, so that no kill falls between the two.
+        while self.is_leased(location.agent, &location.id) {
+            std::thread::sleep(PAUSE);
+        }
         let Some(Waiting { id, wish, .. }) = self.waiting(location)? else { return Ok(()) };
         let (mut tracked, mut idle_since) = (None, Instant::now());
         while self.store.read(|db| waiting::holds(db, id))? {
@@ -207,9 +213,11 @@ impl Engine {
         let is_own = compaction.source.as_ref() == Some(&snapshot.location.id);
         let Some(id) = compaction.id.filter(|_| is_own) else { return true };
         let mut reached = compaction.clone();
+        let is_waiting = || self.store.read(|db| waiting::holds(db, id)).unwrap_or(true);
+        // The agent may still write it down, or a finisher take it up.
         let is_young = || {
             let age = compaction.time.map(|time| Timestamp::now().duration_since(time).unsigned_abs());
-            compaction.route.as_deref() == Some(PLUGIN) && age.is_some_and(|age| age < WRITING_TIME)
+            age.is_some_and(|age| age < WRITING_TIME) && (compaction.route.as_deref() == Some(PLUGIN) || is_waiting())
         };
         let was_shown = || {
             let natives = self.native_compactions(&snapshot.location).unwrap_or_default();
@@ -218,7 +226,7 @@ impl Engine {
         let is_shown = snapshot.session.digest().is_some_and(|(_, shown)| shown == id);
         let is_attended = || self.is_leased(snapshot.agent.name(), &snapshot.location.id);
         if compaction.phase == Phase::Queued {
-            if self.store.read(|db| waiting::holds(db, id)).unwrap_or(true) {
+            if is_waiting() {
                 return true;
             }
             reached.phase = Phase::Cancelled;
@@ -233,12 +241,18 @@ impl Engine {
         // The process that owns the record may have moved it on since we read it.
         let recorded = self.store.write(|db| match compactions::get(db, id)? {
             Some((lineage, now)) if now.phase == compaction.phase => {
+                if reached.phase == Phase::Done {
+                    waiting::delete(db, id)?;
+                }
                 compactions::put(db, lineage, id, &reached).map(|()| None)
             }
             now => Ok(now.map(|(_, now)| now)),
         });
-        if let (Ok(None), Phase::Done, Some(fallback)) = (&recorded, reached.phase, &compaction.session) {
-            self.withdraw(snapshot, fallback);
+        if let (Ok(None), Some(fallback)) = (&recorded, &compaction.session) {
+            platform::remove_abandoned_beside(&fallback.path);
+            if reached.phase == Phase::Done {
+                self.withdraw(snapshot, fallback);
+            }
         }
         *compaction = Compaction { summary: compaction.summary.take(), ..recorded.ok().flatten().unwrap_or(reached) };
         true

@@ -55,7 +55,7 @@ impl Engine {
         if path.exists() && self.read_pack(path).is_err() {
             return Err(Error::new(format!("{} exists, and is no pack", path.display())).hint("Name another file."));
         }
-        std::fs::write(path, pack.to_file()?).context(|| format!("Cannot write {}", path.display()))
+        crate::platform::rewrite(path, pack.to_file()?.as_bytes())
     }
 
     /// Reads a pack's file, without its secrets. It comes from others, so show it before saving it.

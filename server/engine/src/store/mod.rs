@@ -31,6 +31,9 @@ const MIGRATIONS: &[&str] = &[include_str!("schema.sql")];
 const BUSY_TIMEOUT: Duration = Duration::from_secs(10);
 /// The fastest level of zstd that still packs text well.
 const COMPRESSION: i32 = 1;
+pub const DISK_FULL: &str = "Free some disk space.";
+pub const UNWRITABLE: &str = "Check its permissions, or set KEEPSAKE_HOME to a folder that you can write to.";
+const READ: &str = "read";
 
 pub type Db = Connection;
 pub type Sql<T> = rusqlite::Result<T>;
@@ -51,7 +54,7 @@ impl Store {
         if !self.path.exists() {
             return Ok(T::default());
         }
-        self.transact(TransactionBehavior::Deferred, "read", queries)
+        self.transact(TransactionBehavior::Deferred, READ, queries)
     }
 
     /// Runs statements as one durable transaction.
@@ -102,12 +105,15 @@ impl Store {
         let mut slot = self.connection.lock().unwrap_or_else(PoisonError::into_inner);
         let db = match &mut *slot {
             Some(db) => db,
-            empty => empty.insert(self.open()?),
+            empty => empty.insert(self.open(verb == READ)?),
         };
-        work(db).map_err(|error| self.explain(verb, &error))
+        let result = work(db).map_err(|error| self.explain(verb, &error));
+        // The next use may find the store writable again.
+        slot.take_if(|db| db.is_readonly(rusqlite::MAIN_DB).unwrap_or(true));
+        result
     }
 
-    fn open(&self) -> Result<Db> {
+    fn open(&self, is_for_reading: bool) -> Result<Db> {
         let version = |db: &Db| {
             db.pragma_query_value(None, "user_version", |row| row.get::<_, u32>(0)).map(|version| version as usize)
         };
@@ -116,10 +122,13 @@ impl Store {
             db.busy_timeout(BUSY_TIMEOUT)?;
             version(&db).map(|version| (db, version))
         };
+        let has_log = || self.path.with_extension("db-wal").metadata().is_ok_and(|log| log.len() > 0);
         let opened =
             connect(&self.path, OpenFlags::SQLITE_OPEN_READ_WRITE).or_else(|error| match error.sqlite_error_code() {
-                // In a read-only sandbox SQLite cannot create its log, and where there is no log the file is whole.
-                Some(ErrorCode::CannotOpen | ErrorCode::ReadOnly) => {
+                // In a read-only sandbox or on a full disk SQLite cannot create its log. Without one, the file is whole.
+                Some(ErrorCode::CannotOpen | ErrorCode::ReadOnly | ErrorCode::SystemIoFailure)
+                    if is_for_reading && !has_log() =>
+                {
                     let path = self.path.to_string_lossy().replace('%', "%25").replace('?', "%3f").replace('#', "%23");
                     connect(
                         format!("file:{path}?immutable=1").as_ref(),
@@ -161,9 +170,10 @@ impl Store {
                 Some(ErrorCode::NotADatabase | ErrorCode::DatabaseCorrupt) => {
                     "It was left as it is. Restore it from a backup, or move it away to start a new one."
                 }
-                Some(ErrorCode::DiskFull) => "Free some disk space.",
+                Some(ErrorCode::DiskFull) => DISK_FULL,
+                Some(ErrorCode::SystemIoFailure) => "Free some disk space, if the disk is full.",
                 Some(ErrorCode::DatabaseBusy) => "Another process is holding it. Try again.",
-                _ => "Check its permissions, or set KEEPSAKE_HOME to a folder that you can write to.",
+                _ => UNWRITABLE,
             },
         )
     }
