@@ -65,13 +65,20 @@ fn each_fault_is_named_with_a_fix() {
 }
 
 #[test]
-fn hooks_whose_launcher_is_gone_are_a_fault_that_setup_repairs() {
+fn hooks_whose_launcher_or_files_are_gone_are_a_fault_that_setup_repairs() {
     let home = Home::new();
     let hooks = || doctor(&home, &[("claude", "echo 2.1.358")]).1("claude-code", "hooks");
     home.run(&["setup", "claude-code", "--yes"]);
     says(&hooks(), "ok", "set up");
     fs::remove_file(home.data().join("bin/keepsake")).unwrap();
     says(&hooks(), "fault", "keepsake setup claude-code");
+    home.run(&["setup", "claude-code", "--yes"]);
+    says(&hooks(), "ok", "set up");
+    fs::remove_dir_all(home.data().join("extensions")).unwrap();
+    says(&hooks(), "fault", "is gone");
+    let plan = home.json(&["setup", "claude-code", "--yes"]);
+    fs::write(plan["changes"][0]["path"].as_str().unwrap(), "From an older keepsake.").unwrap();
+    says(&hooks(), "note", "differs");
     home.run(&["setup", "claude-code", "--yes"]);
     says(&hooks(), "ok", "set up");
 }

@@ -91,3 +91,16 @@ fn damaged_input_is_refused_and_nothing_comes_out() {
         assert!(output.status.code() == Some(1) && output.stdout.is_empty() && stderr.contains(cause), "{stderr}");
     }
 }
+
+#[test]
+fn the_filter_sweeps_by_the_users_limits_and_by_no_other() {
+    let home = Home::new();
+    let archives_after = |task: &str| {
+        filter(&home, &json!(messages()).to_string().replace(TASK, task));
+        fs::File::create(home.data().join("swept")).unwrap().set_modified(std::time::UNIX_EPOCH).unwrap();
+        home.json(&["gc", "--dry-run"]).as_array().unwrap().iter().filter(|archive| archive["items"] != 0).count()
+    };
+    assert_eq!(["One.", "Two.", "Three."].map(archives_after), [1, 2, 3]);
+    fs::write(home.data().join("config.toml"), "retention.max_sessions = 1").unwrap();
+    assert_eq!(archives_after("Four."), 2);
+}

@@ -8,7 +8,7 @@ use super::Context;
 use super::output::{AMBER, CYAN, DIM, GREEN, PLAIN, RED, name_of, table};
 
 pub fn run(context: &Context) -> Result<()> {
-    let checks = context.engine.doctor();
+    let checks = context.engine.doctor(crate::bundle::of);
     context.print(&checks, |checks| table(["", "", "", ""], checks.iter().flat_map(rows)))?;
     match checks.iter().filter(|check| check.health == Health::Fault).count() {
         0 => Ok(()),

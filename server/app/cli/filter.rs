@@ -10,6 +10,7 @@ use super::Context;
 use super::output::{self, printable};
 
 pub fn run(context: &Context, location: &Location, wish: Wish) -> Result<()> {
+    context.engine.sweep_if_due();
     let outcome = context.engine.compact(location, &Wish { new_session: true, ..wish })?;
     // The list that comes out is the session, and it has no file.
     let outcome = Outcome { session: None, ..outcome };

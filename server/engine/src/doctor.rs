@@ -1,6 +1,7 @@
 //! Checking what keepsake depends on: the agents, their stores, our hooks, our store and the settings.
 
 use std::io::{self, Seek};
+use std::path::Path;
 use std::process::Stdio;
 use std::time::{Duration, Instant};
 
@@ -8,6 +9,8 @@ use keepsake_agents::Program;
 use keepsake_core::text::counted;
 use serde::Serialize;
 
+use crate::setup::{self, Bundle};
+use crate::store::UNWRITABLE;
 use crate::{AGENTS, Agent, Engine, Error, STORE_FILE, Scope};
 
 /// Some agents take seconds to start.
@@ -52,10 +55,12 @@ impl Finding {
 }
 
 impl Engine {
-    /// It runs each installed agent with `--version`, and changes nothing.
-    pub fn doctor(&self) -> Vec<Check> {
+    /// It runs each installed agent with `--version`, and changes nothing. `bundle_of` gives an agent's plugin.
+    pub fn doctor(&self, bundle_of: fn(&str) -> Vec<(&'static Path, &'static str)>) -> Vec<Check> {
         let mut checks: Vec<Check> = std::thread::scope(|threads| {
-            let running: Vec<_> = AGENTS.iter().map(|agent| threads.spawn(|| self.check_agent(*agent))).collect();
+            let start =
+                |agent: &'static dyn Agent| threads.spawn(move || self.check_agent(agent, &bundle_of(agent.name())));
+            let running: Vec<_> = AGENTS.iter().copied().map(start).collect();
             running.into_iter().flat_map(|thread| thread.join().expect("a check does not panic")).collect()
         });
         checks.push(self.check_store().about("keepsake", "store"));
@@ -67,7 +72,7 @@ impl Engine {
         checks
     }
 
-    fn check_agent(&self, agent: &'static dyn Agent) -> Vec<Check> {
+    fn check_agent(&self, agent: &'static dyn Agent, bundle: Bundle<'_>) -> Vec<Check> {
         let Some(program) = agent.program() else { return Vec::new() };
         let version = self.version_of(program.binary);
         let is_installed = !version.as_ref().is_err_and(|error| error.kind() == io::ErrorKind::NotFound);
@@ -75,7 +80,7 @@ impl Engine {
         let findings = [
             ("program", Some(judge_version(program, version))),
             ("sessions", self.check_sessions(agent).or_else(none)),
-            ("hooks", agent.setup().filter(|_| is_installed).map(|_| self.check_hooks(agent.name()))),
+            ("hooks", agent.setup().filter(|_| is_installed).map(|_| self.check_hooks(agent.name(), bundle))),
         ];
         findings.into_iter().filter_map(|(check, finding)| Some(finding?.about(agent.name(), check))).collect()
     }
@@ -115,24 +120,34 @@ impl Engine {
         Some(self.snapshot(newest).map_or_else(|error| Finding::fault(error, fix), |_| Finding::ok(found)))
     }
 
-    fn check_hooks(&self, agent: &str) -> Finding {
+    fn check_hooks(&self, agent: &str, bundle: Bundle<'_>) -> Finding {
         let (fix, launcher) = (Some(format!("Run `keepsake setup {agent}`.")), self.launcher());
-        match self.is_set_up(agent) {
-            false => Finding(Health::Note, "not set up".to_owned(), fix),
-            true if launcher.exists() => Finding::ok("set up"),
-            true => Finding(Health::Fault, format!("they run {}, which is gone", launcher.display()), fix),
+        if !self.is_set_up(agent) {
+            return Finding(Health::Note, "not set up".to_owned(), fix);
+        } else if !launcher.exists() {
+            return Finding(Health::Fault, format!("they run {}, which is gone", launcher.display()), fix);
+        }
+        let changes = match setup::target(agent).and_then(|target| self.plan_setup(target, bundle, false)) {
+            Ok(plan) => plan.changes,
+            Err(error) => return Finding::fault(error, "Check that you can read it."),
+        };
+        match (changes.iter().find(|change| !change.path.exists()), changes.first()) {
+            (Some(gone), _) => Finding(Health::Fault, format!("{} is gone", gone.path.display()), fix),
+            (_, Some(changed)) => {
+                Finding(Health::Note, format!("{} differs from what setup writes", changed.path.display()), fix)
+            }
+            _ => Finding::ok("set up"),
         }
     }
 
     fn check_store(&self) -> Finding {
         let path = self.data_folder.join(STORE_FILE);
-        let writable = "Check its permissions, or set KEEPSAKE_HOME to a folder that you can write to.";
         let verdict = self.store.read(|db| db.query_row("PRAGMA quick_check(1)", [], |row| row.get::<_, String>(0)));
         let probe = self.data_folder.ancestors().find(|folder| folder.exists()).map(tempfile::tempfile_in);
         match (verdict, probe) {
-            (Err(error), _) => Finding::fault(error, writable),
+            (Err(error), _) => Finding::fault(error, UNWRITABLE),
             (_, Some(Err(cause))) => {
-                Finding::fault(Error::new(format!("Cannot write {}: {cause}", path.display())), writable)
+                Finding::fault(Error::new(format!("Cannot write {}: {cause}", path.display())), UNWRITABLE)
             }
             (Ok(verdict), _) if verdict.is_empty() => Finding::ok(format!("{} is not needed yet", path.display())),
             (Ok(verdict), _) if verdict == "ok" => Finding::ok(format!("{} is intact", path.display())),
