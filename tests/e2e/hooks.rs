@@ -27,6 +27,14 @@ fn a_hook_is_silent_about_what_it_cannot_use() {
 }
 
 #[test]
+fn half_of_an_emoji_does_not_silence_a_hook() {
+    let (home, _) = worked_session();
+    let verb =
+        json!({"hook_event_name": "UserPromptSubmit", "session_id": SESSION, "prompt": "/keepsake note Tabs HALF"});
+    assert!(hook(&home, "claude-code", &verb.to_string().replace("HALF", r"\ud83d")).contains("Pinned note: Tabs"));
+}
+
+#[test]
 fn the_plugin_is_told_to_give_way_when_it_holds_what_the_transcript_does_not() {
     let (home, _transcript) = worked_session();
     let ask = json!({"hook_event_name": "ModuleCompact", "session_id": SESSION, "trigger": "auto", "handles": ["x"]});

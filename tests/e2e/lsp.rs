@@ -134,7 +134,7 @@ fn compacting_lowers_the_gauge_and_hovers_reach_the_archive() {
     editor.until("$/progress", |progress| progress["value"]["kind"] == "end");
     let gauge = editor.until("keepsake/occupancy", |gauge| gauge["session"] == outcome["session"]["id"]);
     assert!(gauge["primary"] == true && gauge["occupancy"]["tokens"].as_u64() < outcome["before"]["tokens"].as_u64());
-    assert!(editor.diagnostic(&uri, "compaction")["message"].as_str().unwrap().contains("awaiting resume"));
+    while !editor.diagnostic(&uri, "compaction")["message"].as_str().unwrap().contains("awaiting resume") {}
 
     let text = editor.open(&gauge["uri"]);
     let hover = editor.hover(&gauge["uri"], line_of(&text, "</keepsake-digest>"));

@@ -1,7 +1,7 @@
 //! A scripted editor: the real server over stdio, in a scratch home with one Claude Code session.
 
 use std::io::{BufRead, BufReader, Read, Write};
-use std::process::{Child, Stdio};
+use std::process::{Child, Command, Stdio};
 use std::sync::mpsc::{Receiver, channel};
 use std::time::Duration;
 
@@ -50,7 +50,20 @@ pub fn line_of(text: &str, words: &str) -> usize {
 impl Editor {
     /// `client` is `None` for an editor with no plugin.
     pub fn start(home: &Home, client: Option<&str>) -> Self {
-        let mut server = home.command(&["lsp"]).stdin(Stdio::piped()).stdout(Stdio::piped()).spawn().unwrap();
+        let text_document = json!({
+            "codeAction": { "codeActionLiteralSupport": { "codeActionKind": { "valueSet": [] } } },
+            "documentSymbol": { "hierarchicalDocumentSymbolSupport": true },
+        });
+        let params = json!({
+            "capabilities": { "window": { "workDoneProgress": true }, "textDocument": text_document },
+            "initializationOptions": { "client": client },
+            "workspaceFolders": [{ "uri": file_uri(&home.project), "name": "app" }],
+        });
+        Self::start_with(&mut home.command(&["lsp"]), params)
+    }
+
+    pub fn start_with(command: &mut Command, params: Value) -> Self {
+        let mut server = command.stdin(Stdio::piped()).stdout(Stdio::piped()).spawn().unwrap();
         let (mut output, (sender, messages)) = (BufReader::new(server.stdout.take().unwrap()), channel());
         std::thread::spawn(move || {
             let mut header = String::new();
@@ -62,10 +75,6 @@ impl Editor {
             }
         });
         let mut editor = Self { server, capabilities: Value::Null, messages, unread: Vec::new(), requests: 0 };
-        let params = json!({
-            "capabilities": { "window": { "workDoneProgress": true } }, "initializationOptions": { "client": client },
-            "workspaceFolders": [{ "uri": file_uri(&home.project), "name": "app" }],
-        });
         editor.capabilities = editor.request("initialize", params)["capabilities"].take();
         editor.notify("initialized", json!({}));
         editor
@@ -73,15 +82,19 @@ impl Editor {
 
     pub fn send(&mut self, mut message: Value) {
         message["jsonrpc"] = "2.0".into();
-        let body = message.to_string();
-        write!(self.server.stdin.as_mut().unwrap(), "Content-Length: {}\r\n\r\n{body}", body.len()).unwrap();
+        self.send_bytes(message.to_string().as_bytes());
+    }
+
+    pub fn send_bytes(&mut self, body: &[u8]) {
+        let header = format!("Content-Length: {}\r\n\r\n", body.len());
+        self.server.stdin.as_mut().unwrap().write_all(&[header.as_bytes(), body].concat()).unwrap();
     }
 
     pub fn notify(&mut self, method: &str, params: Value) {
         self.send(json!({ "method": method, "params": params }));
     }
 
-    fn take(&mut self, what: &str, is_wanted: impl Fn(&Value) -> bool) -> Value {
+    pub fn take(&mut self, what: &str, is_wanted: impl Fn(&Value) -> bool) -> Value {
         loop {
             if let Some(place) = self.unread.iter().position(&is_wanted) {
                 return self.unread.remove(place);

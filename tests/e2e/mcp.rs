@@ -31,7 +31,9 @@ impl Client {
         client
     }
 
+    /// `HALF` stands for half of an emoji.
     fn send(&mut self, message: &Value) {
+        let message = message.to_string().replace("HALF", r"\ud83d");
         writeln!(self.server.stdin.as_ref().unwrap(), "{message}").unwrap();
     }
 
@@ -103,6 +105,8 @@ fn a_model_can_pin_but_gets_no_secret_and_cannot_lift_a_ban() {
     let page = client.call("search", json!({"query": "Look"})).unwrap();
     assert!(page.lines().count() == 11 && page.ends_with("offset 10]"), "{page}");
     assert_eq!(client.call("search", json!({"query": "Look", "offset": 10})).unwrap().lines().count(), 2);
+
+    assert!(client.call("search", json!({"query": "token HALF"})).unwrap().contains("The token is"));
 
     client.call("pin", json!({"id": id})).unwrap();
     assert_eq!(home.json(&["items"])[1]["policy"], "keep_verbatim");

@@ -19,10 +19,10 @@ fn status(mut fields: Value) -> String {
 }
 
 /// A running `watch --json`.
-struct Watch(Child, Receiver<Value>);
+pub struct Watch(Child, Receiver<Value>);
 
 impl Watch {
-    fn start(home: &Home) -> Self {
+    pub fn start(home: &Home) -> Self {
         let mut child = home.command(&["watch", "--json"]).stdout(Stdio::piped()).spawn().unwrap();
         let (lines, (sender, receiver)) = (BufReader::new(child.stdout.take().unwrap()).lines(), channel());
         std::thread::spawn(move || {
@@ -31,7 +31,7 @@ impl Watch {
         Self(child, receiver)
     }
 
-    fn next(&self, kind: &str) -> Value {
+    pub fn next(&self, kind: &str) -> Value {
         let mut events = std::iter::from_fn(|| self.1.recv_timeout(Duration::from_secs(60)).ok());
         events.find(|event| event["event"] == kind).expect(kind)
     }

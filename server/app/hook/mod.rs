@@ -2,10 +2,10 @@
 
 mod verbs;
 
-use std::io::Write;
+use std::io::{Read, Write};
 
 use keepsake_engine::hooks::{self, Event, Reply};
-use keepsake_engine::{Context, Engine, Result};
+use keepsake_engine::{Context, Engine, Result, clean_json};
 use serde_json::Value;
 
 /// It always succeeds, because agents take some exit codes as an order to stop.
@@ -30,6 +30,7 @@ fn respond(agent: &str) -> Result<Option<Value>> {
 }
 
 pub fn payload() -> Result<Value> {
-    let text = std::io::read_to_string(std::io::stdin()).context(|| "Cannot read standard input")?;
-    serde_json::from_str(&text).context(|| "Standard input is not JSON")
+    let mut bytes = Vec::new();
+    std::io::stdin().read_to_end(&mut bytes).context(|| "Cannot read standard input")?;
+    serde_json::from_str(&clean_json(&bytes)).context(|| "Standard input is not JSON")
 }

@@ -2,6 +2,7 @@
 //! recorded its change.
 
 use std::path::PathBuf;
+use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::mpsc::sync_channel;
 use std::sync::{Arc, Mutex, OnceLock};
 
@@ -13,7 +14,7 @@ use serde_json::{Value, json};
 use tokio::sync::{Notify, oneshot};
 use tower_lsp_server::gen_lsp_types::*;
 use tower_lsp_server::jsonrpc::{self, ErrorCode, Result};
-use tower_lsp_server::{Client, ClientSocket, LanguageServer, LspService};
+use tower_lsp_server::{Client, LanguageServer, LspService, LspServiceBuilder};
 
 use super::address::file_of;
 use super::commands::{self, Call};
@@ -44,7 +45,7 @@ struct Query {
     item: Option<ItemId>,
 }
 
-pub fn service(engine: Engine) -> (LspService<Backend>, ClientSocket) {
+pub fn builder(engine: Engine) -> LspServiceBuilder<Backend> {
     let (server, watcher, closing) = Default::default();
     LspService::build(|client| Backend { client, engine, server, watcher, closing })
         .custom_method("keepsake/sessions", Backend::sessions)
@@ -54,7 +55,6 @@ pub fn service(engine: Engine) -> (LspService<Backend>, ClientSocket) {
         .custom_method("keepsake/breakdown", Backend::breakdown)
         .custom_method("keepsake/reveal", Backend::reveal)
         .custom_method("window/workDoneProgress/cancel", Backend::cancel_progress)
-        .finish()
 }
 
 fn failed(error: Error) -> jsonrpc::Error {
@@ -62,7 +62,7 @@ fn failed(error: Error) -> jsonrpc::Error {
     jsonrpc::Error { code, message: super::editor::inert(&error.to_string()).into(), data: None }
 }
 
-fn crashed<E>(_: E) -> jsonrpc::Error {
+pub fn crashed<E>(_: E) -> jsonrpc::Error {
     failed(Error::new("keepsake met a fault of its own").hint("The server's log has the details; please report it."))
 }
 
@@ -79,6 +79,15 @@ impl Drop for Cleanup {
     }
 }
 
+/// Tells a command that nobody waits for it any more. The library drops the handler of a cancelled request.
+struct CancelOnDrop(Option<Arc<AtomicBool>>);
+
+impl Drop for CancelOnDrop {
+    fn drop(&mut self) {
+        self.0.iter().for_each(|is_cancelled| is_cancelled.store(true, Ordering::Relaxed));
+    }
+}
+
 impl Backend {
     pub fn cleanup(&self) -> Cleanup {
         Cleanup(self.server.clone())
@@ -89,7 +98,7 @@ impl Backend {
     }
 
     /// Runs on a worker, where a panic fails this request alone.
-    async fn work<T: Send + 'static>(
+    pub(super) async fn work<T: Send + 'static>(
         &self,
         work: impl FnOnce(&Server) -> keepsake_engine::Result<T> + Send + 'static,
     ) -> Result<T> {
@@ -161,6 +170,9 @@ impl LanguageServer for Backend {
         let (options, listed) = (&params["initializationOptions"], params["workspaceFolders"].as_array());
         let uris = listed.into_iter().flatten().map(|folder| &folder["uri"]).chain([&params["rootUri"]]);
         let mut folders: Vec<PathBuf> = uris.filter_map(|uri| folder_of(&uri.as_str()?.into())).collect();
+        if folders.is_empty() {
+            folders.extend(params["rootPath"].as_str().and_then(|path| std::fs::canonicalize(path).ok()));
+        }
         folders.sort();
         folders.dedup();
         let kind = Deserialize::deserialize(&options["client"]).unwrap_or_default();
@@ -178,7 +190,7 @@ impl LanguageServer for Backend {
         let result = json!({
             "serverInfo": { "name": "keepsake", "version": env!("CARGO_PKG_VERSION") },
             "capabilities": {
-                "textDocumentSync": { "openClose": true, "change": 2 },
+                "textDocumentSync": { "openClose": true, "change": 2, "save": true },
                 "hoverProvider": true,
                 "definitionProvider": true,
                 "codeActionProvider": { "codeActionKinds": ["quickfix", "refactor"] },
@@ -211,7 +223,10 @@ impl LanguageServer for Backend {
     }
 
     async fn did_change_configuration(&self, params: DidChangeConfigurationParams) {
-        self.configure(&params.settings).await;
+        // Some editors send this with nothing in it, which must not undo the settings of `initialize`.
+        if params.settings.as_object().is_some_and(|settings| !settings.is_empty()) {
+            self.configure(&params.settings).await;
+        }
         self.server().wake(Due::Search);
     }
 
@@ -263,7 +278,8 @@ impl LanguageServer for Backend {
 
     async fn code_action(&self, params: CodeActionParams) -> Result<Option<Vec<CodeActionResponse>>> {
         let Some(document) = self.server().document(&params.text_document.uri) else { return Ok(None) };
-        self.work(move |server| Ok(Some(actions::of(server, &document, params.range)))).await
+        self.work(move |server| Ok(Some(actions::of(server, &document, params.range, params.context.only.as_deref()))))
+            .await
     }
 
     async fn code_lens(&self, params: CodeLensParams) -> Result<Option<Vec<CodeLens>>> {
@@ -280,7 +296,14 @@ impl LanguageServer for Backend {
 
     async fn document_symbol(&self, params: DocumentSymbolParams) -> Result<Option<DocumentSymbolResponse>> {
         let symbols = self.on_scene(&params.text_document, |scene| Some(outline::symbols(scene))).await?;
-        Ok(symbols.map(DocumentSymbolResponse::DocumentSymbolList))
+        Ok(symbols.map(|symbols| {
+            match self.server().editor.supports("/textDocument/documentSymbol/hierarchicalDocumentSymbolSupport") {
+                true => DocumentSymbolResponse::DocumentSymbolList(symbols),
+                false => {
+                    DocumentSymbolResponse::SymbolInformationList(outline::flat(&symbols, &params.text_document.uri))
+                }
+            }
+        }))
     }
 
     async fn symbol(&self, params: WorkspaceSymbolParams) -> Result<Option<WorkspaceSymbolResponse>> {
@@ -301,9 +324,13 @@ impl LanguageServer for Backend {
         }
         let (request, reply) = oneshot::channel();
         let call = Call::new(self.server().clone(), arguments, Some(request));
+        let mut cancel = CancelOnDrop(Some(call.is_cancelled.clone()));
         std::thread::spawn(move || call.run(command));
         tokio::select! {
-            reply = reply => reply.map_err(crashed)?.map(Some).map_err(failed),
+            reply = reply => {
+                cancel.0 = None;
+                reply.map_err(crashed)?.map(Some).map_err(failed)
+            }
             () = self.closing.notified() => Ok(None),
         }
     }

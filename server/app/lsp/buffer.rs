@@ -41,7 +41,8 @@ impl Block {
 
 impl Buffer {
     pub fn new(text: String, is_diff: bool) -> Self {
-        let starts = std::iter::once(0).chain(text.match_indices('\n').map(|(offset, _)| offset + 1)).collect();
+        let ends = text.match_indices(['\n', '\r']).filter(|(offset, _)| !text[*offset..].starts_with("\r\n"));
+        let starts = std::iter::once(0).chain(ends.map(|(offset, _)| offset + 1)).collect();
         Self { text, starts, margin: if is_diff { DIFF_MARGIN } else { 0 }, blocks: OnceLock::new() }
     }
 
@@ -155,5 +156,6 @@ mod tests {
         assert_eq!(buffer.text(), "😀é_x\r\nb");
         assert_eq!(buffer.lines(0, 0).end, Position::new(0, 5));
         assert_eq!(buffer.changed(change([0, 99, 7, 0], "!")).text(), "😀é_x!");
+        assert_eq!(Buffer::new("a\rb\r\nc".into(), false).changed(change([2, 0, 2, 1], "!")).text(), "a\rb\r\n!");
     }
 }

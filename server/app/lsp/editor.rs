@@ -70,8 +70,14 @@ impl Editor {
         Self { kind, client, runtime: Handle::current(), capabilities }
     }
 
-    fn supports(&self, capability: &str) -> bool {
-        self.capabilities.pointer(capability) == Some(&Value::Bool(true))
+    pub fn supports(&self, capability: &str) -> bool {
+        self.capabilities.pointer(capability).is_some_and(|value| value == true || value.is_object())
+    }
+
+    /// A client that names no format is taken to read Markdown, as in the protocol's first version.
+    pub fn reads_markdown(&self) -> bool {
+        let formats = self.capabilities["textDocument"]["hover"]["contentFormat"].as_array();
+        formats.is_none_or(|formats| formats.contains(&"markdown".into()))
     }
 
     pub fn notify<N: Notification<Params = Value>>(&self, params: Value) {
@@ -103,8 +109,15 @@ impl Editor {
     /// Opens a document. Nothing waits for that, since some editors answer only after their own request is answered.
     pub fn show(&self, uri: Uri, range: Option<Range>) {
         if self.kind == Kind::Plain {
+            let path = super::address::file_of(&uri).unwrap_or_default();
             let params = ShowDocumentParams { uri, external: None, take_focus: Some(true), selection: range };
-            self.runtime.spawn(self.request::<ShowDocumentRequest>(params, BRIEFLY));
+            // Helix can without saying so, so every editor is asked.
+            let (client, request) = (self.client.clone(), self.request::<ShowDocumentRequest>(params, PATIENCE));
+            self.runtime.spawn(async move {
+                if request.await.is_none_or(|shown| !shown.success) {
+                    client.show_message(MessageType::Info, inert(&format!("Open {}", path.display()))).await;
+                }
+            });
         } else {
             self.tell(without_nulls(json!({ "kind": "document", "uri": uri, "range": range })));
         }

@@ -3,7 +3,7 @@
 use keepsake_core::{ItemId, text};
 use keepsake_engine::search::Query;
 use keepsake_engine::tools::ToolCall;
-use keepsake_engine::{Context, Engine, Error, Result, Snapshot};
+use keepsake_engine::{Context, Engine, Error, Result, Snapshot, clean_json};
 use rmcp::model::{
     CallToolRequestParams, CallToolResponse, CallToolResult, ContentBlock, Implementation, ListToolsResult,
     PaginatedRequestParams, ServerCapabilities, ServerConfig, Tool, ToolAnnotations,
@@ -12,6 +12,7 @@ use rmcp::service::RequestContext;
 use rmcp::{ErrorData, RoleServer, ServerHandler, ServiceExt};
 use serde::de::DeserializeOwned;
 use serde_json::{Value, json};
+use tokio::io::{AsyncBufReadExt, AsyncWriteExt, BufReader, DuplexStream};
 
 const HITS_PER_PAGE: usize = 10;
 const SNIPPET_CHARACTERS: usize = 300;
@@ -139,17 +140,31 @@ impl ServerHandler for Server {
         let tool = tool.ok_or_else(|| ErrorData::invalid_params(format!("There is no tool {}", request.name), None))?;
         let client = context.client_info().map(|client| client.name).unwrap_or_default();
         let (Self { engine, session }, meta, arguments) = (self.clone(), json!(context.meta), json!(request.arguments));
-        let answer = tokio::task::spawn_blocking(move || {
+        let answer = answer(move || {
             let call = ToolCall { client: &client, meta: &meta, arguments: &arguments };
             (tool.run)(&engine, &engine.caller(&call, session.as_deref())?, &arguments)
         });
-        Ok(match answer.await.unwrap_or_else(|_| Err(Error::new("keepsake failed"))) {
-            Ok(text) => CallToolResult::success(vec![ContentBlock::text(text)]),
-            // A hint is about the command line.
-            Err(error) => CallToolResult::error(vec![ContentBlock::text(text::one_line(&error.message, 500))]),
-        }
-        .into())
+        Ok(answer.await.into())
     }
+}
+
+/// Runs on a worker, where a panic fails this call alone.
+async fn answer(work: impl FnOnce() -> Result<String> + Send + 'static) -> CallToolResult {
+    let crashed = |_| Err(Error::new("keepsake met a fault of its own"));
+    match tokio::task::spawn_blocking(work).await.unwrap_or_else(crashed) {
+        Ok(text) => CallToolResult::success(vec![ContentBlock::text(text)]),
+        // A hint is about the command line.
+        Err(error) => CallToolResult::error(vec![ContentBlock::text(text::one_line(&error.message, 500))]),
+    }
+}
+
+/// Passes standard input on. The library would never answer a call whose text has half of an emoji.
+async fn pass_on(mut library: DuplexStream) -> std::io::Result<()> {
+    let mut lines = BufReader::new(tokio::io::stdin()).split(b'\n');
+    while let Some(line) = lines.next_segment().await? {
+        library.write_all(format!("{}\n", clean_json(&line)).as_bytes()).await?;
+    }
+    Ok(())
 }
 
 /// `session` is the one to serve where the agent does not say which is calling.
@@ -157,7 +172,9 @@ pub fn serve(engine: Engine, session: Option<String>) -> Result<()> {
     let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build();
     let runtime = runtime.context(|| "Cannot start the MCP server")?;
     let served = runtime.block_on(async {
-        match (Server { engine, session }).serve(rmcp::transport::stdio()).await {
+        let (pipe, messages) = tokio::io::duplex(64 << 10);
+        tokio::spawn(pass_on(pipe));
+        match (Server { engine, session }).serve((messages, tokio::io::stdout())).await {
             // A client may only look, and leave.
             Err(rmcp::service::ServerInitializeError::ConnectionClosed(_)) => Ok(()),
             running => {
@@ -168,4 +185,13 @@ pub fn serve(engine: Engine, session: Option<String>) -> Result<()> {
     // A read of standard input cannot be cancelled.
     runtime.shutdown_background();
     served
+}
+
+#[cfg(test)]
+mod tests {
+    #[tokio::test]
+    async fn a_panic_costs_one_call() {
+        assert_eq!(super::answer(|| panic!("in a tool")).await.is_error, Some(true));
+        assert_eq!(super::answer(|| Ok("Fine.".to_owned())).await.is_error, Some(false));
+    }
 }

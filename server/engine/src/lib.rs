@@ -35,6 +35,7 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 pub use keepsake_agents::PIPE_PATH;
+pub use keepsake_agents::jsonl::clean as clean_json;
 pub use keepsake_agents::{AGENTS, Agent, Context, Environment, Error, Location, Result, Scope, platform};
 pub use snapshot::{ItemRow, Snapshot, Tracked};
 

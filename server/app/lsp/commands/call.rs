@@ -40,6 +40,8 @@ pub type Reply<T = Value> = Result<T, Stop>;
 
 pub struct Call {
     pub server: Arc<Server>,
+    /// Set when the user cancels the command's progress, or the client its request.
+    pub is_cancelled: Arc<AtomicBool>,
     arguments: Value,
     request: Cell<Option<oneshot::Sender<Result<Value>>>>,
     session: OnceCell<Arc<Followed>>,
@@ -47,7 +49,7 @@ pub struct Call {
 
 impl Call {
     pub fn new(server: Arc<Server>, arguments: Value, request: Option<oneshot::Sender<Result<Value>>>) -> Self {
-        Self { server, arguments, request: Cell::new(request), session: OnceCell::new() }
+        Self { server, is_cancelled: Arc::default(), arguments, request: Cell::new(request), session: OnceCell::new() }
     }
 
     pub fn run(&self, command: fn(&Self) -> Reply) {
@@ -85,7 +87,8 @@ impl Call {
     /// Goes on with another command, as part of this one.
     pub fn then(&self, name: &str, arguments: Value) -> Reply {
         let command = super::find(name).ok_or_else(|| Error::usage(format!("There is no command {name}")))?;
-        Self::new(self.server.clone(), arguments, self.request.take()).run(command);
+        let next = Self::new(self.server.clone(), arguments, self.request.take());
+        Self { is_cancelled: self.is_cancelled.clone(), ..next }.run(command);
         Ok(Value::Null)
     }
 
@@ -185,10 +188,9 @@ impl Call {
     /// Reports `work` as progress, with the elapsed time. Its flag is set when the user cancels.
     pub fn progress<T>(&self, title: &str, work: impl FnOnce(&AtomicBool) -> T) -> T {
         let (server, title, token) = (self.server.clone(), title.to_owned(), unique_name("progress"));
-        let (is_cancelled, (cancel, cancellations)) = (Arc::new(AtomicBool::new(false)), channel());
+        let (flag, (cancel, cancellations)) = (self.is_cancelled.clone(), channel());
         server.waiting.insert(token.clone(), cancel);
         let _waiting = Waiting(&self.server, token.clone());
-        let flag = is_cancelled.clone();
         std::thread::spawn(move || {
             let (start, true) = (Instant::now(), server.editor.create_progress(&token)) else { return };
             let send = |value: Value| server.editor.notify::<Progressed>(json!({ "token": token, "value": value }));
@@ -203,7 +205,7 @@ impl Call {
                 }
             }
         });
-        work(&is_cancelled)
+        work(&self.is_cancelled)
     }
 }
 

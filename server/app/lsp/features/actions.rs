@@ -11,7 +11,12 @@ use crate::lsp::documents::{Document, Target};
 use crate::lsp::editor::Kind;
 use crate::lsp::server::Server;
 
-pub fn of(server: &Server, document: &Document, range: Range) -> Vec<CodeActionResponse> {
+pub fn of(
+    server: &Server,
+    document: &Document,
+    range: Range,
+    only: Option<&[CodeActionKind]>,
+) -> Vec<CodeActionResponse> {
     let touches = |line: u32| (range.start.line..=range.end.line).contains(&line);
     let mut offers: Vec<(Command, Option<Diagnostic>)> = Vec::new();
     if let Target::Ours(Address::Page(name)) = document.target(server) {
@@ -36,17 +41,23 @@ pub fn of(server: &Server, document: &Document, range: Range) -> Vec<CodeActionR
     }
     let mut actions: Vec<CodeAction> = Vec::new();
     for (command, diagnostic) in offers {
-        if actions.iter().all(|action| action.command.as_ref() != Some(&command)) {
+        let kind = if diagnostic.is_some() { CodeActionKind::QuickFix } else { CodeActionKind::Refactor };
+        let is_wanted =
+            only.is_none_or(|only| only.is_empty() || only.contains(&kind) || only.contains(&CodeActionKind::Empty));
+        if is_wanted && actions.iter().all(|action| action.command.as_ref() != Some(&command)) {
             actions.push(CodeAction {
                 title: command.title.clone(),
-                kind: Some(if diagnostic.is_some() { CodeActionKind::QuickFix } else { CodeActionKind::Refactor }),
+                kind: Some(kind),
                 diagnostics: diagnostic.map(|diagnostic| vec![diagnostic]),
                 command: Some(command),
                 ..CodeAction::default()
             });
         }
     }
-    actions.into_iter().map(CodeActionResponse::CodeAction).collect()
+    match server.editor.supports("/textDocument/codeAction/codeActionLiteralSupport") {
+        true => actions.into_iter().map(CodeActionResponse::CodeAction).collect(),
+        false => actions.into_iter().filter_map(|action| action.command).map(CodeActionResponse::Command).collect(),
+    }
 }
 
 fn for_items(scene: &Scene<'_>, ids: &[ItemId]) -> Vec<Command> {

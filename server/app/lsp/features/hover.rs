@@ -31,7 +31,8 @@ pub fn at(scene: &Scene<'_>, position: Position) -> Option<Hover> {
         }
         None => return None,
     }
-    let contents = Contents::MarkupContent(MarkupContent { kind: MarkupKind::Markdown, value: hover.finish() });
+    let kind = if scene.server.editor.reads_markdown() { MarkupKind::Markdown } else { MarkupKind::PlainText };
+    let contents = Contents::MarkupContent(MarkupContent { kind, value: hover.finish() });
     Some(Hover { contents, range: Some(scene.buffer.lines(position.line, position.line)) })
 }
 

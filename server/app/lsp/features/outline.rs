@@ -7,7 +7,7 @@ use keepsake_core::{Effect, Item, ItemId, Policy};
 use serde_json::json;
 use tower_lsp_server::gen_lsp_types::{
     CodeLens, Command, DocumentLink, DocumentSymbol, FoldingRange, InlayHint, Label, Location, Position, Range,
-    SymbolKind, Uri,
+    SymbolInformation, SymbolKind, Uri,
 };
 
 use super::Scene;
@@ -133,6 +133,19 @@ pub fn symbols(scene: &Scene<'_>) -> Vec<DocumentSymbol> {
         symbol(&turn[0], turn[turn.len() - 1].last, Some(children))
     };
     turns(scene).filter_map(of_turn).collect()
+}
+
+/// The symbols as a list, for a client that takes no tree.
+pub fn flat(symbols: &[DocumentSymbol], uri: &Uri) -> Vec<SymbolInformation> {
+    let listed = |symbol: &DocumentSymbol| {
+        let location = Location::new(uri.clone(), symbol.range);
+        serde_json::from_value(json!({ "name": symbol.name, "kind": symbol.kind, "location": location })).ok()
+    };
+    symbols
+        .iter()
+        .flat_map(|turn| std::iter::once(turn).chain(turn.children.iter().flatten()))
+        .filter_map(listed)
+        .collect()
 }
 
 /// The files that an item touched, and where its first line names them.
