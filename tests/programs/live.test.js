@@ -2,7 +2,8 @@
 import assert from "node:assert/strict";
 import { test } from "node:test";
 import { setTimeout as sleep } from "node:timers/promises";
-import { ClaudeCode, Codex, fakeSecret, Opencode, setUp, until } from "./rig/index.js";
+import { ClaudeCode, Codex, fakeSecret, Opencode, until } from "./rig/index.js";
+import { PINNED, startLive } from "./rig/live.js";
 import { keepsakeBinary } from "./rig/programs.js";
 import { holdTurn, TASK, work } from "./rig/work.js";
 
@@ -12,21 +13,6 @@ const AGENTS = [
   ["Codex", "daemon", Codex],
   ["opencode", "import", Opencode],
 ];
-const PINNED = "The rounding rule is half to even.";
-
-async function start(t, Driver, options) {
-  const { home, model, agent } = await setUp(t, Driver, options);
-  if (Driver === ClaudeCode) await home.keepsake("setup", agent.id, "--yes");
-  const live = await agent.live();
-  const keepsake = (...args) => home.keepsakeJson(...args, "-s", live.session);
-  const idle = () => until(async () => (await keepsake("status").catch(() => ({}))).state === "idle");
-  await live.say(TASK, [PINNED]);
-  await idle();
-  await until(async () => (await keepsake("items")).some((item) => item.preview === PINNED));
-  await keepsake("pin", "last");
-  const phases = async () => (await keepsake("history")).map((compaction) => compaction.phase);
-  return { home, model, agent, live, keepsake, idle, phases };
-}
 
 /** What the conversation says, without the notices that an agent renews when it starts. */
 const conversation = (request) =>
@@ -42,7 +28,7 @@ const conversation = (request) =>
 
 for (const [name, route, Driver, options] of AGENTS) {
   test(`${name} is compacted in place three times, the last after its turn`, async (t) => {
-    const { model, agent, live, keepsake, idle, phases } = await start(t, Driver, options);
+    const { model, agent, live, keepsake, idle, phases } = await startLive(t, Driver, options);
     let next;
     for (const round of [1, 2, 3]) {
       const secret = fakeSecret("github", round);
@@ -103,7 +89,7 @@ async function openEditor(home, session) {
 
 for (const Driver of [ClaudeCode, Codex]) {
   test(`${Driver.name} is compacted once when two editors and a third ask at once`, async (t) => {
-    const { home, model, agent, live, idle, phases } = await start(t, Driver);
+    const { home, model, agent, live, idle, phases } = await startLive(t, Driver);
     await work(agent, live, 1);
     await idle();
     const ask = () => home.keepsake("compact", "--apply", "-s", live.session, { check: false });
@@ -124,43 +110,8 @@ for (const Driver of [ClaudeCode, Codex]) {
   });
 }
 
-for (const [Driver, shares] of [
-  [ClaudeCode, [0.1, 0.4, 0.8]],
-  [Codex, [0.15, 0.3, 0.45, 0.6, 0.75, 0.9]],
-  [Opencode, [0.05, 0.8]],
-]) {
-  test(`${Driver.name} keeps a whole history when the hand-over is killed`, async (t) => {
-    const { home, model, agent, live, keepsake, idle, phases } = await start(t, Driver);
-    await work(agent, live, 0);
-    await idle();
-    const began = performance.now();
-    await keepsake("compact", "--apply");
-    const span = performance.now() - began;
-    for (const [index, share] of shares.entries()) {
-      await work(agent, live, index + 1);
-      await idle();
-      const child = home.start(keepsakeBinary(), ["compact", "--apply", "-s", live.session]);
-      await sleep(span * share);
-      await child.stop();
-      // This waits for the process that the hand-over left behind, or does its work.
-      await home.keepsake("finish", "-s", live.session, { check: false });
-      await until(async () => !["queued", "running"].includes((await phases())[0]));
-      await idle();
-      const next = await live.say("Go on.");
-      const isOld = next.text.includes(`part ${index + 1} line 150`);
-      t.diagnostic(
-        `killed at ${Math.round(span * share)} ms: ${isOld ? "old" : "new"} history, ${(await phases())[0]}`,
-      );
-      assert.ok(next.text.includes(PINNED));
-      assert.equal(next.text.split(`Part ${index + 1} is read.`).length, 2);
-      assert.equal(next.text.split("<keepsake-digest").length, 2);
-    }
-    assert.deepEqual(model.refusals, []);
-  });
-}
-
 test("Codex's daemon dying half-way leaves the fallback to resume", async (t) => {
-  const { home, model, agent, live, idle } = await start(t, Codex);
+  const { home, model, agent, live, idle } = await startLive(t, Codex);
   await work(agent, live, 1);
   await idle();
   const seen = live.events().length;

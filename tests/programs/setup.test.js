@@ -3,6 +3,7 @@ import assert from "node:assert/strict";
 import { chmodSync, existsSync, readdirSync, rmSync } from "node:fs";
 import { test } from "node:test";
 import { Aider, ClaudeCode, Codex, Opencode, program, setUp, Terminal, until } from "./rig/index.js";
+import { mountReadOnly } from "./rig/mounts.js";
 
 const LAUNCHER = "~/.local/share/keepsake/bin/keepsake";
 const PINNED = "The port is 8443, and it must never change.";
@@ -171,6 +172,23 @@ for (const Driver of [Codex, Opencode]) {
       assert.equal(request.text.split(PINNED).length - 1, 1);
       assert.ok(request.text.includes("We talked.") && !request.text.includes("nobody pinned"));
     }
+    assert.deepEqual(model.refusals, []);
+  });
+
+  test(`${Driver.name} goes on, with its pins, when the store cannot be written`, async (t) => {
+    const { home, model, agent } = await setUp(t, Driver);
+    await home.keepsake("setup", agent.id, "--yes");
+    const session = await agent.play([{ prompt: "Which port?", replies: [PINNED] }]);
+    await home.keepsake("pin", "last", "-s", session);
+    await mountReadOnly(home, "~/.local/share/keepsake");
+    assert.equal((await home.keepsake("pin", "0", "-s", session, { check: false })).code, 1);
+    model.script(() => "We talked.", "summarizer");
+    const live = await agent.live({ session });
+    await live.say("How full?", [{ calls: [TOOL[agent.id]("status", {})] }, "Fine."]);
+    assert.match(lastResult(model), /occupancy/);
+    await compactNatively(live);
+    const request = await live.say("Go on.");
+    assert.ok(request.text.includes("We talked.") && request.text.includes(PINNED));
     assert.deepEqual(model.refusals, []);
   });
 

@@ -17,6 +17,7 @@ const PLACES = {
   hx: "helix/bin/hx",
   emacs: "emacs/bin/emacs",
   chromium: "/usr/bin/chromium",
+  strace: "/usr/bin/strace",
   tmux: "/usr/bin/tmux",
 };
 
