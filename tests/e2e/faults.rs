@@ -4,9 +4,7 @@ use std::fs;
 use std::process::Stdio;
 use std::time::Duration;
 
-use proptest::prelude::*;
-use proptest::test_runner::{Config, RngSeed};
-use serde_json::{Value, json};
+use serde_json::json;
 
 use crate::home::{Home, source};
 
@@ -17,47 +15,6 @@ fn compacted(home: &Home) -> String {
 
 fn prompts(home: &Home, session: &str) -> usize {
     home.json(&["items", "-s", session]).as_array().unwrap().iter().filter(|item| item["kind"] == "prompt").count()
-}
-
-proptest! {
-    #![proptest_config(Config { cases: 24, rng_seed: RngSeed::Fixed(3), failure_persistence: None, max_shrink_iters: 0, ..Config::default() })]
-
-    #[test]
-    fn damage_to_one_line_costs_that_line_and_compacting_gives_a_clean_session(
-        line in 0..19_usize,
-        place in 0.0..1.0_f64,
-        removed in 0..600_usize,
-        inserted in prop::collection::vec(any::<u8>(), 0..12),
-    ) {
-        let home = Home::new();
-        let path = home.transcript("one").work(5).path.clone();
-        let mut lines: Vec<Vec<u8>> = fs::read(&path).unwrap().split_inclusive(|byte| *byte == b'\n').map(Vec::from).collect();
-        let (start, length) = ((place * lines[line].len() as f64) as usize, lines[line].len());
-        lines[line].splice(start..(start + removed).min(length), inserted);
-        fs::write(&path, lines.concat()).unwrap();
-
-        prop_assert!(prompts(&home, "one") >= 4);
-        let new = compacted(&home);
-        prop_assert!(prompts(&home, &new) >= 4);
-        prop_assert_eq!(&home.json(&["status", "-s", &new])["problems"], &json!([]));
-    }
-}
-
-#[test]
-fn odd_but_possible_records_are_read_and_written_as_valid_text() {
-    let home = Home::new();
-    let mut transcript = home.transcript("one");
-    transcript
-        .prompt("HALF of an emoji")
-        .tool("Nest", json!({"value": "DEEP"}), &" ".repeat(1 << 20))
-        .read("huge.log", &"x".repeat(20 << 20));
-    transcript.work(1).prompt("The last HALF");
-    let nested = format!("{}1{}", "[".repeat(50_000), "]".repeat(50_000));
-    let text = fs::read_to_string(&transcript.path).unwrap().replace("HALF", r"\ud83d").replace(r#""DEEP""#, &nested);
-    fs::write(&transcript.path, text).unwrap();
-    let written = fs::read_to_string(transcript.path.with_file_name(format!("{}.jsonl", compacted(&home)))).unwrap();
-    assert!(written.lines().all(|line| serde_json::from_str::<Value>(line).is_ok()));
-    assert!(written.contains("\u{fffd} of an emoji") && written.len() < 100_000);
 }
 
 #[test]

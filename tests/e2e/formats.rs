@@ -4,7 +4,7 @@ use std::fs;
 
 use serde_json::{Value, json};
 
-use crate::home::Home;
+use crate::home::{Home, fixture};
 
 fn save(home: &Home, records: &[&Value]) {
     fs::write(home.project.join("chat.jsonl"), records.iter().map(|it| format!("{it}\n")).collect::<String>()).unwrap();
@@ -51,4 +51,39 @@ fn white_space_at_the_ends_of_lines_does_not_change_the_ids_in_a_chat_log() {
         log.lines().map(|line| if line.is_empty() { "\n".to_owned() } else { format!("{line}  \n") }).collect();
     let clean = ids(log);
     assert_eq!((clean.len(), &ids(&padded), &ids(&log.replace("  \n", "\n"))), (4, &clean, &clean));
+}
+
+#[test]
+fn json_lines_that_were_saved_as_an_array_are_refused_with_the_way_back() {
+    for name in ["claude-code/2.1.358/compact-manual/session.jsonl", "codex/0.177.4/basic/rollouts"] {
+        let (home, lines) = (Home::new(), fs::read_to_string(fixture(name)).unwrap());
+        let array = Value::from_iter(lines.lines().map(|line| serde_json::from_str::<Value>(line).unwrap()));
+        for text in [format!("{array}"), format!("{array:#}\n")] {
+            fs::write(home.project.join("chat.jsonl"), text).unwrap();
+            assert!(home.fail(1, &ITEMS).contains("turns a JSON array back"), "{name}");
+        }
+    }
+}
+
+#[test]
+fn an_export_that_cannot_be_read_names_its_version() {
+    let (home, export) = (Home::new(), fs::read_to_string(fixture("opencode/1.19.5/plain/export.json")).unwrap());
+    let newer = export.replace("1.19.5", "9.0.0").replace("\"parts\"", "\"pieces\"");
+    let cases = [
+        (&*newer, "9.0.0 has an unknown shape", "verified with opencode 1.19.5"),
+        (&export[..5_000], "1.19.5 is cut short", "again"),
+    ];
+    for (text, cause, hint) in cases {
+        fs::write(home.project.join("chat.jsonl"), text).unwrap();
+        let error = home.fail(1, &ITEMS);
+        assert!(error.contains(cause) && error.contains(hint), "{error}");
+    }
+}
+
+#[test]
+fn counts_in_an_unknown_form_do_not_cost_the_message() {
+    let home = Home::new();
+    let message = json!({"content": "Hi.", "usage": {"input_tokens": "many"}});
+    home.transcript("one").record(json!({"type": "assistant", "message": message}));
+    assert_eq!(home.json(&["items"])[0]["preview"], "Hi.");
 }

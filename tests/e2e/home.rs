@@ -66,6 +66,13 @@ impl Home {
         stderr
     }
 
+    /// Compacts the session in a file, and gives the new one's file.
+    #[track_caller]
+    pub fn compact_file(&self, path: &Path) -> PathBuf {
+        let outcome = self.json(&["compact", "--apply", "--new-session", "-s", path.to_str().unwrap()]);
+        outcome["session"]["path"].as_str().unwrap_or_else(|| panic!("{}", outcome["warnings"])).into()
+    }
+
     /// An empty transcript, where the agent would keep it.
     pub fn transcript(&self, id: &str) -> Transcript {
         let name = self.project.to_string_lossy().replace(|character: char| !character.is_ascii_alphanumeric(), "-");
@@ -182,6 +189,12 @@ impl Transcript {
         self.record(json!({"type": "system", "subtype": "compact_boundary", "compactMetadata": facts}));
         self.record(json!({"type": "user", "isCompactSummary": true, "message": {"role": "user", "content": summary}}))
     }
+}
+
+/// A file under `tests/fixtures`, or the only one in a folder there.
+pub fn fixture(name: &str) -> PathBuf {
+    let path = Path::new(env!("CARGO_MANIFEST_DIR")).join("tests/fixtures").join(name);
+    fs::read_dir(&path).map_or(path, |mut entries| entries.next().unwrap().unwrap().path())
 }
 
 pub fn source(name: &str) -> String {

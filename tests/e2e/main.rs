@@ -2,6 +2,7 @@
 
 mod auto;
 mod compact;
+mod damage;
 mod docs;
 #[cfg(unix)]
 mod doctor;
@@ -11,6 +12,7 @@ mod formats;
 mod generations;
 mod home;
 mod hooks;
+mod limits;
 mod lsp;
 mod lsp_client;
 mod lsp_plain;
@@ -19,6 +21,7 @@ mod lsp_workspace;
 mod mcp;
 mod model_server;
 mod packs;
+mod pitfalls;
 mod promises;
 mod queue;
 mod restore;

@@ -1,6 +1,7 @@
 //! The checks that every adapter passes, on each case in `tests/fixtures`. The README there describes a case.
 
 mod case;
+mod damage;
 mod variants;
 
 use std::fs;
@@ -13,11 +14,30 @@ use serde_json::{Value, json};
 use self::case::{Case, Expected, Home, Way};
 use crate::{AGENTS, Agent, Location, Scope, Successor, platform};
 
-const GROWTH_STEPS: u64 = 12;
+const GROWTH_STEPS: usize = 12;
 
-/// Each case runs in a thread with its name, so that one run shows every failure and says whose it is.
+/// The same numbers on every run.
+struct Random(u64);
+
+impl Random {
+    fn below(&mut self, bound: usize) -> usize {
+        self.0 = self.0.wrapping_mul(6_364_136_223_846_793_005).wrapping_add(1_442_695_040_888_963_407);
+        (self.0 >> 33) as usize % bound
+    }
+}
+
 #[test]
 fn every_fixture_conforms() {
+    for_each_case(check_case);
+}
+
+#[test]
+fn damage_costs_only_what_it_touches_and_compacting_gives_a_clean_session() {
+    for_each_case(damage::check_case);
+}
+
+/// Each case runs in a thread with its name, so that one run shows every failure and says whose it is.
+fn for_each_case(check_case: fn(&'static dyn Agent, &Path)) {
     let fixtures = Path::new(env!("CARGO_MANIFEST_DIR")).join("../../tests/fixtures");
     let mut failed = Vec::new();
     for &agent in AGENTS {
@@ -165,11 +185,10 @@ impl<'a> Subject<'a> {
         let bytes = fs::read(path).unwrap();
         let mut file = fs::File::create(path).unwrap();
         let mut reader = self.agent.open(&self.home.environment, &self.location);
-        let (mut rest, mut random, mut last) = (&bytes[..], bytes.len() as u64, None);
+        let (mut rest, mut random, mut last) = (&bytes[..], Random(bytes.len() as u64), None);
         while !rest.is_empty() {
-            random = random.wrapping_mul(6_364_136_223_846_793_005).wrapping_add(1_442_695_040_888_963_407);
-            let step = 1 + (random >> 33) % (2 * bytes.len() as u64 / GROWTH_STEPS + 1);
-            file.write_all(rest.split_off(..rest.len().min(step as usize)).unwrap()).unwrap();
+            let step = 1 + random.below(2 * bytes.len() / GROWTH_STEPS + 1);
+            file.write_all(rest.split_off(..rest.len().min(step)).unwrap()).unwrap();
             // Half a file may be no session yet.
             match reader.refresh() {
                 Ok(session) => last = session.or(last),

@@ -31,6 +31,14 @@ impl Error {
             .hint(format!("This keepsake was verified with {label} {verified}. Look for a newer one."))
     }
 
+    /// For a file in which no line is a record, so that it does not pass for an empty session.
+    pub(crate) fn no_records(agent: &dyn crate::Agent, path: &std::path::Path) -> Self {
+        Self::new(format!("Cannot read {}: none of its lines is a whole record", path.display())).hint(format!(
+            "{} writes one JSON record to a line, in UTF-8. `jq -c '.[]' FILE` turns a JSON array back into that.",
+            agent.label()
+        ))
+    }
+
     #[must_use]
     pub fn hint(self, hint: impl Into<String>) -> Self {
         Self { hint: Some(hint.into()), ..self }

@@ -6,13 +6,16 @@ use std::path::{Component, Path, PathBuf};
 
 use keepsake_core::Effect;
 
+/// Past this the folder counts as unknown, or a long chain of `cd` would take quadratic time and memory.
+const LONGEST_FOLDER: usize = 1024;
+
 /// The reads, searches and edits in a command line, and an [`Effect::Command`] if it does more than read and search.
 pub fn effects(line: &str, cwd: Option<&Path>) -> Vec<Effect> {
     let (mut effects, mut cwd, mut only_looks) = (Vec::new(), cwd.map(Path::to_owned), true);
     for pipeline in pipelines(line) {
         let Some((first, filters)) = pipeline.split_first() else { continue };
         if let ("cd", [folder]) = (first.program(), first.arguments()) {
-            cwd = Some(absolute(folder, cwd.as_deref()).into());
+            cwd = Some(absolute(folder, cwd.as_deref())).filter(|path| path.len() <= LONGEST_FOLDER).map(Into::into);
             continue;
         }
         let resolve = |path: &&str| is_literal(path).then(|| absolute(path, cwd.as_deref()));
@@ -196,6 +199,12 @@ fn word(text: &str) -> (String, &str) {
 #[cfg(test)]
 mod tests {
     use super::*;
+
+    #[test]
+    fn a_long_chain_of_folders_gives_no_long_path() {
+        let found = effects(&"cd folder; cat a; ".repeat(400), Some(Path::new("/w")));
+        assert!(found.iter().all(|effect| matches!(effect, Effect::Read { path, .. } if path.len() < 1_100)));
+    }
 
     #[test]
     fn commands_are_recognised() {

@@ -144,6 +144,16 @@ impl Problem {
     pub fn damage(offset: Option<u64>, message: impl Into<String>) -> Self {
         Self { kind: ProblemKind::Damage, message: message.into(), offset }
     }
+
+    /// Adds it, up to a number that a person can read. A megabyte of garbage is thousands of damaged lines.
+    pub fn add_to(self, problems: &mut Vec<Self>) {
+        const LISTED: usize = 20;
+        match problems.len() {
+            ..LISTED => problems.push(self),
+            LISTED => problems.push(Self::damage(self.offset, "More records are damaged than are listed here")),
+            _ => {}
+        }
+    }
 }
 
 /// What a way of handing over can carry. The planner respects it, so the preview is exact.

@@ -94,17 +94,17 @@ impl Snapshot {
                         image.label()
                     ),
                 )
-            } else if item.kind == Kind::Tool && tokens > self.settings.config.oversized_tokens {
-                (
-                    "oversized-result",
-                    Severity::Information,
-                    format!("This call and its result take ~{} tokens.", short_count(tokens)),
-                )
             } else if item.kind == Kind::Tool && item.text.contains('\0') {
                 (
                     "binary-result",
                     Severity::Warning,
                     "This result holds NUL bytes, which a provider may refuse.".to_owned(),
+                )
+            } else if item.kind == Kind::Tool && tokens > self.settings.config.oversized_tokens {
+                (
+                    "oversized-result",
+                    Severity::Information,
+                    format!("This call and its result take ~{} tokens.", short_count(tokens)),
                 )
             } else {
                 continue;

@@ -88,7 +88,7 @@ pub fn entries(log: &str) -> Vec<Entry> {
             // Only the last line of a notice with several has the spaces.
             while has_breaks
                 && !text.ends_with(LINE_BREAK)
-                && let Some(line) = lines.next_if(|line| started(line.text).is_none() && !line.text.starts_with(LABEL))
+                && let Some(line) = lines.next_if(|line| !ends_torn_notice(line.text))
             {
                 text.extend(["\n", line.text]);
             }
@@ -102,6 +102,10 @@ pub fn entries(log: &str) -> Vec<Entry> {
 
 fn is_typed(line: &str) -> bool {
     line.starts_with(USER) || line == USER.trim_end()
+}
+
+fn ends_torn_notice(line: &str) -> bool {
+    started(line).is_some() || line.starts_with(LABEL) || is_typed(line) && line.ends_with(LINE_BREAK)
 }
 
 fn reply<'a>(first: Line<'a>, lines: &mut Peekable<impl Iterator<Item = Line<'a>>>, has_breaks: bool) -> String {

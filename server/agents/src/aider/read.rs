@@ -89,7 +89,14 @@ fn stated_window(folder: &Path, model: &str) -> Option<Window> {
 
 /// `bytes` start at `offset` in their file.
 pub fn session(bytes: &[u8], offset: u64) -> Session {
-    let entries = log::entries(&String::from_utf8_lossy(bytes));
+    let (mut entries, mut damage) = (log::entries(&String::from_utf8_lossy(bytes)), Vec::new());
+    // Only a crash leaves NULs in what Aider logs.
+    for entry in entries.iter_mut().filter(|it| it.text.contains('\0') && !matches!(it.role, Role::Written(_))) {
+        let at = offset + entry.offset as u64;
+        let message = format!("The text at byte {at} holds NUL bytes, where a crash may have lost some of it");
+        Problem::damage(Some(at), message).add_to(&mut damage);
+        entry.text = entry.text.replace('\0', "").trim().to_owned();
+    }
     let mut replay = Replay { offset, ..Replay::default() };
     for (index, entry) in entries.iter().enumerate() {
         match entry.role {
@@ -100,7 +107,9 @@ pub fn session(bytes: &[u8], offset: u64) -> Session {
             Role::Written(kind) => replay.push(kind, &entry.text, entry, Sent::Always),
         }
     }
-    replay.finish()
+    let mut session = replay.finish();
+    session.problems.extend(damage);
+    session
 }
 
 #[derive(Clone, Copy, PartialEq)]

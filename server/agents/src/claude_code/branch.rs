@@ -10,7 +10,10 @@ pub struct Branch {
     pub order: Vec<usize>,
     /// The boundary that opens the window.
     pub boundary: Option<usize>,
-    pub problems: Vec<Problem>,
+    /// The newest link that had to be bridged.
+    pub broken_link: Option<Problem>,
+    /// The first line that was written twice.
+    pub repeat: Option<Problem>,
 }
 
 /// A record that the branch needs, and that may stand before the part that was read.
@@ -23,17 +26,21 @@ pub struct Missing {
 struct Tree<'a> {
     records: &'a [Record],
     places: FxHashMap<&'a str, usize>,
+    /// The places of lines that were written twice, which count only where they first stand.
+    repeats: FxHashSet<usize>,
     /// Whether a record that was not read could still be found.
     could_exist: &'a dyn Fn(&str) -> bool,
 }
 
 pub fn select(transcript: &Transcript, could_exist: &dyn Fn(&str) -> bool) -> Result<Branch, Missing> {
     let records = &transcript.records[..];
-    let places = records.iter().enumerate().map(|(place, record)| (&*record.uuid, place)).collect();
-    let tree = Tree { records, places, could_exist };
+    let tree = Tree::new(records, could_exist);
     let mut branch = tree.walk_up(tree.leaf(transcript.chosen_leaf.as_ref()))?;
     branch.order.reverse();
     branch.order = tree.with_siblings(&branch.order);
+    branch.repeat = tree.repeats.iter().min().map(|place| records[*place].offset).map(|offset| {
+        Problem::damage(Some(offset), format!("The record at byte {offset} repeats an earlier one, and was skipped"))
+    });
     Ok(branch)
 }
 
@@ -48,7 +55,33 @@ fn has_results(record: &Record) -> bool {
     matches!(&record.body, Body::Given { results, .. } if !results.is_empty())
 }
 
-impl Tree<'_> {
+fn is_summary(record: &Record) -> bool {
+    matches!(&record.body, Body::Given { items, .. } if items.iter().any(|item| item.kind == Kind::Summary))
+}
+
+impl<'a> Tree<'a> {
+    fn new(records: &'a [Record], could_exist: &'a dyn Fn(&str) -> bool) -> Self {
+        let mut places = FxHashMap::with_capacity_and_hasher(records.len(), Default::default());
+        let (mut repeats, mut window) = (FxHashSet::default(), 0);
+        for (place, record) in records.iter().enumerate() {
+            let is_same = |first: &usize| {
+                *first >= window && (&records[*first].parent, records[*first].time) == (&record.parent, record.time)
+            };
+            if let Some(first) = places.insert(&*record.uuid, place).filter(is_same) {
+                places.insert(&*record.uuid, first);
+                repeats.insert(place);
+            } else if matches!(record.body, Body::Boundary(_)) {
+                window = place;
+            }
+        }
+        Self { records, places, repeats, could_exist }
+    }
+
+    /// The places in a range, without those of repeated lines.
+    fn among(&self, places: std::ops::Range<usize>) -> impl DoubleEndedIterator<Item = usize> {
+        places.filter(|place| !self.repeats.contains(place))
+    }
+
     fn parent(&self, place: usize) -> Option<usize> {
         self.places.get(self.records[place].parent.as_deref()?).copied()
     }
@@ -62,12 +95,12 @@ impl Tree<'_> {
 
     /// The newest record under the newest message, or under the one that the agent pointed at since.
     fn leaf(&self, chosen: Option<&(String, usize)>) -> Option<usize> {
-        let newest = self.records.iter().rposition(is_message)?;
+        let newest = self.among(0..self.records.len()).rfind(|place| is_message(&self.records[*place]))?;
         let chosen = chosen.filter(|(_, written_at)| *written_at > newest && !has_results(&self.records[newest]));
         let top = chosen.and_then(|(uuid, _)| self.places.get(&**uuid).copied()).unwrap_or(newest);
         let mut under = FxHashSet::from_iter([top]);
         let mut leaf = top;
-        for place in top + 1..self.records.len() {
+        for place in self.among(top + 1..self.records.len()) {
             // Past a broken link, a record is taken to follow the one before it.
             let is_cut_off = self.records[place].parent.is_some() && self.parent(place).is_none();
             if is_cut_off || self.parent(place).is_some_and(|parent| under.contains(&parent)) {
@@ -79,7 +112,7 @@ impl Tree<'_> {
     }
 
     fn boundary_before(&self, place: usize) -> Option<usize> {
-        self.records[..=place].iter().rposition(|record| matches!(record.body, Body::Boundary(_)))
+        self.among(0..place + 1).rfind(|place| matches!(self.records[*place].body, Body::Boundary(_)))
     }
 
     /// The anchor and the records that a boundary keeps from before it.
@@ -108,7 +141,7 @@ impl Tree<'_> {
 
     /// From the leaf to the boundary or the root, newest first.
     fn walk_up(&self, leaf: Option<usize>) -> Result<Branch, Missing> {
-        let mut branch = Branch { order: Vec::new(), boundary: None, problems: Vec::new() };
+        let mut branch = Branch { order: Vec::new(), boundary: None, broken_link: None, repeat: None };
         let Some(leaf) = leaf else { return Ok(branch) };
         let mut boundary = self.boundary_before(leaf);
         let (mut anchor, mut kept) = self.preserved(boundary)?;
@@ -125,8 +158,10 @@ impl Tree<'_> {
                 break;
             }
             let floor = boundary.unwrap_or(0);
-            let previous = || (floor..place).rev().find(|earlier| !seen.contains(earlier));
-            let Some(parent) = &record.parent else { break };
+            let previous = || self.among(floor..place).rfind(|earlier| !seen.contains(earlier));
+            // Only what the user sends can start a conversation.
+            let has_cause = matches!(record.body, Body::Response(_)) || has_results(record);
+            let Some(parent) = record.parent.as_deref().or(has_cause.then_some("")) else { break };
             let is_copied_result =
                 has_results(record) && boundary.is_some() && self.parent(place).is_none_or(|parent| parent < floor);
             next = match if is_copied_result { None } else { self.find(parent, true)? } {
@@ -140,10 +175,12 @@ impl Tree<'_> {
                 Some(parent) if !seen.contains(&parent) => Some(parent),
                 // A plugin's copy of a result keeps the parent that the original had.
                 _ if is_copied_result => previous(),
+                // Its boundary is lost, and it still stands for all before it.
+                _ if is_summary(record) => None,
                 _ => {
-                    let cut_off =
-                        (floor..place).filter(|earlier| !seen.contains(earlier) && is_message(&self.records[*earlier]));
-                    branch.problems.extend(broken_link(record, branch.problems.len(), || cut_off.count()));
+                    let unseen = self.among(floor..place).filter(|earlier| !seen.contains(earlier));
+                    let cut_off = unseen.filter(|earlier| is_message(&self.records[*earlier]));
+                    branch.broken_link = branch.broken_link.or_else(|| broken_link(record, cut_off.count()));
                     previous()
                 }
             };
@@ -160,7 +197,7 @@ impl Tree<'_> {
             window += usize::from(matches!(record.body, Body::Boundary(_)));
             windows.push(window);
             match &record.body {
-                _ if self.places[&*record.uuid] != place => {}
+                _ if self.places[&*record.uuid] != place && !on_path.contains(&place) => {}
                 Body::Response(response) => responses.entry((window, &*response.id)).or_default().push(place),
                 Body::Given { results: given, .. } if !given.is_empty() => {
                     results.extend(given.iter().map(|result| ((window, &*result.call_id), place)));
@@ -196,8 +233,7 @@ impl Tree<'_> {
 }
 
 /// The agent itself stops at such a link, so the first one tells how much it would lose.
-fn broken_link(record: &Record, reported: usize, cut_off: impl FnOnce() -> usize) -> Option<Problem> {
-    let lost = if reported == 0 { cut_off() } else { return None };
+fn broken_link(record: &Record, lost: usize) -> Option<Problem> {
     let message = format!(
         "The record at byte {} follows one that is missing. On resuming, the agent would lose the {} before it; a compacted copy keeps them",
         record.offset,

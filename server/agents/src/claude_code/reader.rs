@@ -56,8 +56,9 @@ impl TranscriptReader {
         }
         self.live.extend(&mut file, length)?;
         let session = self.live.session(&mut file)?;
-        let session = self.completed(session, &self.live, &mut file)?;
+        let mut session = self.completed(session, &self.live, &mut file)?;
         self.follower.read_up_to(&mut file, self.live.range.end)?;
+        session.problems.extend(self.follower.torn_tail());
         Ok(Some(session))
     }
 
@@ -147,6 +148,9 @@ impl Reader for TranscriptReader {
         match self.explain(session)? {
             Some(session) if self.live.transcript.has_unknown_messages && is_blank(&session) => {
                 Err(crate::Error::not_understood(&super::ClaudeCode, session.version.as_deref()))
+            }
+            Some(session) if self.live.transcript.records.is_empty() && !session.problems.is_empty() => {
+                Err(crate::Error::no_records(&super::ClaudeCode, self.follower.path()))
             }
             session => Ok(session),
         }

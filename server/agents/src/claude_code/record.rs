@@ -170,7 +170,9 @@ struct Message<'a> {
     model: Option<String>,
     #[serde(default, borrow)]
     content: Content<'a>,
-    usage: Option<Usage>,
+    /// Counts in a form that we do not know must not cost the message.
+    #[serde(borrow)]
+    usage: Raw<'a>,
 }
 
 #[derive(Deserialize)]
@@ -197,8 +199,9 @@ impl Usage {
 impl Transcript {
     pub fn add_line(&mut self, offset: u64, line: &[u8]) {
         let line = jsonl::clean(line);
-        let problem = jsonl::parse_line(&line, offset, |line: Line, _| self.add(offset, &line));
-        self.problems.extend(problem);
+        if let Some(problem) = jsonl::parse_line(&line, offset, |line: Line, _| self.add(offset, &line)) {
+            problem.add_to(&mut self.problems);
+        }
     }
 
     fn add(&mut self, offset: u64, line: &Line<'_>) {
@@ -215,10 +218,8 @@ impl Transcript {
         // A copy has a new uuid, but keeps its time and its prompt's id.
         let identity = [timestamp.unwrap_or(&uuid), value(line.prompt_id).unwrap_or("")];
         let mut body = self.body(line, &uuid, identity).unwrap_or_else(|| {
-            self.problems.push(Problem::damage(
-                Some(offset),
-                format!("The message at byte {offset} has an unexpected shape, and was skipped"),
-            ));
+            let message = format!("The message at byte {offset} has an unexpected shape, and was skipped");
+            Problem::damage(Some(offset), message).add_to(&mut self.problems);
             Body::Link
         });
         self.has_unknown_messages |= line.message.is_some() && matches!(body, Body::Link);
@@ -351,7 +352,7 @@ fn response(message: Message<'_>, line: &Line<'_>, uuid: &str) -> Response {
         id: message.id.unwrap_or_else(|| uuid.to_owned()),
         model: message.model.filter(|model| model != "<synthetic>"),
         items: items.filter(|item| item.kind != Kind::Answer || !item.text.is_empty()).collect(),
-        usage: message.usage.as_ref().map_or((0, None), Usage::counts),
+        usage: value(message.usage).as_ref().map_or((0, None), Usage::counts),
     }
 }
 

@@ -23,7 +23,7 @@ pub fn session(transcript: &Transcript, branch: Branch) -> Session {
     }
     let Assembly { builder, model, failures, overflow, mid_turn, .. } = assembly;
     let (mut session, facts) = (builder.finish(), &transcript.facts);
-    let broken_link = branch.problems.first().and_then(|problem| problem.offset);
+    let broken_link = branch.broken_link.as_ref().and_then(|problem| problem.offset);
     for item in &mut session.items {
         item.unreachable = item.offsets.first().copied() < broken_link;
     }
@@ -34,7 +34,7 @@ pub fn session(transcript: &Transcript, branch: Branch) -> Session {
     session.compactions.extend(failures);
     let start = boundary.map_or(0, |boundary| boundary.offset);
     let damage = transcript.problems.iter().filter(|problem| problem.offset >= Some(start)).cloned();
-    session.problems = damage.chain(branch.problems).chain(overflow).collect();
+    session.problems = damage.chain(branch.broken_link).chain(branch.repeat).chain(overflow).collect();
     session.model = model.or_else(|| facts.requested_model.clone());
     session.calibration.bytes_per_token = Some(limits::bytes_per_token(session.model.as_deref()));
     Session {

@@ -63,8 +63,11 @@ impl Agent for Codex {
         {
             return Ok(None);
         }
-        let meta = store::stream(path).ok().and_then(store::first_meta).filter(|(meta, _)| store::is_id(&meta.id));
-        let Some((meta, _)) = meta else {
+        let opening = store::stream(path).ok().and_then(|source| store::opening(path, source));
+        let Some(store::Opening { meta, .. }) = opening else {
+            if store::is_array_of_records(head) {
+                return Err(crate::Error::no_records(self, path));
+            }
             let refusal = crate::Error::new(format!("Cannot read {}: {}", path.display(), store::no_meta()));
             return if store::has_rollout_records(head) { Err(refusal) } else { Ok(None) };
         };

@@ -29,7 +29,7 @@ pub struct RolloutReader {
 struct Loaded {
     meta: Meta,
     meta_payload: Value,
-    broken_link: Option<Problem>,
+    damage: Vec<Problem>,
     newest_file: usize,
     window: Window,
     /// Where each earlier window ends, newest first, with the summary that ended it. It is filled on demand.
@@ -99,9 +99,9 @@ impl RolloutReader {
             let opening = thread.opening()?;
             (window.baseline, window.has_items_before_turns) = (opening.baseline, opening.has_items_before_turns);
         }
-        let Thread { meta, meta_payload, broken_link, .. } = thread;
+        let Thread { meta, meta_payload, damage, .. } = thread;
         self.loaded =
-            Some(Loaded { meta, meta_payload, broken_link, newest_file: end.file, window, boundaries: Vec::new() });
+            Some(Loaded { meta, meta_payload, damage, newest_file: end.file, window, boundaries: Vec::new() });
         Ok(reached)
     }
 
@@ -141,7 +141,7 @@ impl RolloutReader {
         let mut session = window.session();
         session.native["meta"] = loaded.meta_payload.clone();
         session.native["hasItemsBeforeTurns"] = window.has_items_before_turns.into();
-        session.problems.extend(loaded.broken_link.clone());
+        session.problems.extend(loaded.damage.clone());
         let unstated = || {
             let (nominal, source) = match self.store.number_setting("model_context_window") {
                 Some(nominal) => (nominal, WindowSource::Agent),
@@ -170,7 +170,8 @@ impl Reader for RolloutReader {
     fn refresh(&mut self) -> Result<Option<Session>> {
         let has_changed = self.update().context(|| self.cannot_read())?;
         let Some(loaded) = self.loaded.as_ref().filter(|_| has_changed) else { return Ok(None) };
-        let session = self.session(loaded, &loaded.window);
+        let mut session = self.session(loaded, &loaded.window);
+        session.problems.extend(self.follower.torn_tail());
         if loaded.window.has_unknown_messages && session.items.is_empty() {
             return Err(crate::Error::not_understood(&super::Codex, session.version.as_deref()));
         }

@@ -50,7 +50,10 @@ pub fn is_for_display(line: &[u8]) -> bool {
     let rest = &head[at + OPENING.len()..];
     COPIES.iter().any(|name| rest.starts_with(name))
         && [&b"SubAgentActivity"[..], b"ContextCompaction"].iter().all(|name| memmem::find(rest, name).is_none())
+        // A crash can join another record to this line, or overwrite the start of the next.
+        && memchr::memchr_iter(b'{', &head[..at]).count() == 1
         && memmem::find(&line[at..], br#"{"timestamp":"#).is_none()
+        && memchr::memchr(0, line).is_none()
 }
 
 /// The first `session_meta` of a file. Later ones are replayed from a parent.

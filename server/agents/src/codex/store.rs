@@ -6,8 +6,9 @@ use std::ops::ControlFlow;
 use std::path::{Path, PathBuf};
 use std::sync::{LazyLock, Mutex, PoisonError};
 
+use keepsake_core::Problem;
 use rustc_hash::FxHashMap;
-use serde_json::Value;
+use serde_json::{Value, json};
 
 use super::NAME;
 use super::records::{self, Meta};
@@ -17,6 +18,8 @@ use crate::{Environment, Location, Scope, jsonl, platform};
 pub const UNPACKED_LIMIT: u64 = 512 << 20;
 /// A first record holds the model's instructions, and is about 20 KB.
 const META_LIMIT: u64 = 4 << 20;
+/// The first turn starts within this many lines.
+const OPENING_LINES: usize = 32;
 const ACTIVE: &str = "sessions";
 const ARCHIVED: &str = "archived_sessions";
 
@@ -157,7 +160,7 @@ fn listing(path: &Path) -> Option<Listing> {
     static KNOWN: LazyLock<Mutex<FxHashMap<PathBuf, Listing>>> = LazyLock::new(Mutex::default);
     let mut known = KNOWN.lock().unwrap_or_else(PoisonError::into_inner);
     if !known.contains_key(path) {
-        let meta = short_meta(path).or_else(|| Some(first_meta(stream(path).ok()?)?.0))?;
+        let meta = short_meta(path).or_else(|| Some(opening(path, stream(path).ok()?)?.meta))?;
         let (parent, cwd) = (meta.parent(), meta.cwd.map(|cwd| cwd.canonicalize().unwrap_or(cwd)));
         known.insert(path.to_owned(), Listing { cwd, parent });
     }
@@ -173,19 +176,42 @@ fn short_meta(path: &Path) -> Option<Meta> {
     records::inspect(&head, |record| record.payload::<Meta>()).filter(|it| it.cwd.is_some() && !it.source.is_null())
 }
 
-/// The first record, if it is a `session_meta`, with its whole payload.
-pub fn first_meta(source: impl Read) -> Option<(Meta, Value)> {
-    let mut first = None;
+/// What a rollout says of its thread.
+pub struct Opening {
+    pub meta: Meta,
+    pub payload: Value,
+    pub damage: Option<Problem>,
+}
+
+/// The `session_meta` that a rollout starts with. If that is lost, the file's name and its first turn stand in.
+pub fn opening(path: &Path, source: impl Read) -> Option<Opening> {
+    let (named, mut found, mut lines) = (Rollout::named(path).map(|rollout| rollout.thread), None, 0);
     let read = jsonl::read_lines(source.take(META_LIMIT), 0, |_, line| {
         let line = jsonl::clean(line);
         jsonl::parse_line(&line, 0, |record: records::Record<'_>, _| {
-            if first.is_none() && record.kind == "session_meta" {
-                first = record.payload().zip(record.payload());
-            }
+            found = found.take().or_else(|| match (&*record.kind, &named) {
+                ("session_meta", _) => {
+                    // A later one can be a parent's, replayed.
+                    let is_own = |meta: &Meta| lines == 0 || named.as_ref().is_none_or(|id| *id == meta.id);
+                    let meta = record.payload().filter(|meta: &Meta| is_id(&meta.id) && is_own(meta))?;
+                    Some(Opening { meta, payload: record.payload()?, damage: None })
+                }
+                ("turn_context", Some(id)) => stand_in(id, &record),
+                _ => None,
+            });
         });
-        if line.trim().is_empty() { ControlFlow::Continue(()) } else { ControlFlow::Break(()) }
+        lines += usize::from(!line.trim().is_empty());
+        if found.is_none() && lines < OPENING_LINES { ControlFlow::Continue(()) } else { ControlFlow::Break(()) }
     });
-    read.ok().and(first)
+    read.ok().and(found)
+}
+
+fn stand_in(id: &str, turn: &records::Record<'_>) -> Option<Opening> {
+    let cwd = turn.payload::<records::TurnContext>()?.cwd;
+    let payload = json!({"id": id, "cwd": cwd, "history_mode": turn.ordinal.map(|_| "paginated")});
+    let message = "The rollout's first record is lost. If the thread was forked or reverted, so is its start";
+    let damage = Some(Problem::damage(None, message));
+    Some(Opening { meta: serde_json::from_value(payload.clone()).ok()?, payload, damage })
 }
 
 pub fn no_meta() -> String {
@@ -201,6 +227,12 @@ pub fn has_rollout_records(head: &[u8]) -> bool {
     })
 }
 
+/// Whether it is a rollout that was saved as one JSON array.
+pub fn is_array_of_records(head: &[u8]) -> bool {
+    let head = jsonl::clean(head);
+    head.trim_start().starts_with('[') && ["\"session_meta\"", "\"payload\""].iter().all(|key| head.contains(key))
+}
+
 pub fn stream(path: &Path) -> io::Result<Box<dyn Read>> {
     let file = File::open(path)?;
     Ok(if is_compressed(path) { Box::new(zstd::Decoder::new(file)?) } else { Box::new(file) })
@@ -210,17 +242,23 @@ pub trait Seekable: Read + Seek {}
 
 impl<T: Read + Seek> Seekable for T {}
 
-/// A rollout's plain bytes.
-pub fn open(path: &Path, limit: u64) -> io::Result<Box<dyn Seekable>> {
+/// A rollout's plain bytes, as far as they can be unpacked.
+pub fn open(path: &Path, limit: u64) -> io::Result<(Box<dyn Seekable>, Option<Problem>)> {
     if !is_compressed(path) {
-        return Ok(Box::new(File::open(path)?));
+        return Ok((Box::new(File::open(path)?), None));
     }
     let mut bytes = Vec::new();
-    if stream(path)?.take(limit + 1).read_to_end(&mut bytes)? as u64 > limit {
+    let damage = match stream(path)?.take(limit + 1).read_to_end(&mut bytes) {
+        Err(cause) if bytes.is_empty() || cause.kind() == io::ErrorKind::OutOfMemory => return Err(cause),
+        read => read.err().map(|cause| {
+            Problem::damage(None, format!("Nothing after byte {} of the rollout can be unpacked: {cause}", bytes.len()))
+        }),
+    };
+    if bytes.len() as u64 > limit {
         let megabytes = limit >> 20;
         return Err(io::Error::other(format!(
             "it unpacks to over the limit of {megabytes} MiB; resuming it in Codex unpacks it"
         )));
     }
-    Ok(Box::new(Cursor::new(bytes)))
+    Ok((Box::new(Cursor::new(bytes)), damage))
 }

@@ -20,7 +20,8 @@ pub struct Thread {
     pub meta_payload: Value,
     /// Oldest first. A fork or a revert starts a file that continues part of another.
     files: Vec<Segment>,
-    pub broken_link: Option<Problem>,
+    /// What is wrong with its files, as against single records.
+    pub damage: Vec<Problem>,
 }
 
 struct Segment {
@@ -30,13 +31,12 @@ struct Segment {
 }
 
 impl Segment {
-    fn open(path: &Path) -> io::Result<(Self, Meta, Value)> {
-        let mut bytes = store::open(path, store::UNPACKED_LIMIT)?;
-        let Some((meta, payload)) = store::first_meta(&mut bytes) else {
-            return Err(io::Error::other(store::no_meta()));
-        };
+    fn open(path: &Path, damage: &mut Vec<Problem>) -> io::Result<(Self, Meta, Value)> {
+        let (mut bytes, cut_off) = store::open(path, store::UNPACKED_LIMIT)?;
+        let opening = store::opening(path, &mut bytes).ok_or_else(|| io::Error::other(store::no_meta()))?;
+        damage.extend(opening.damage.into_iter().chain(cut_off));
         let end = bytes.seek(SeekFrom::End(0))?;
-        Ok((Self { path: path.to_owned(), bytes, end }, meta, payload))
+        Ok((Self { path: path.to_owned(), bytes, end }, opening.meta, opening.payload))
     }
 
     /// Ends where an heir says. Its byte offset is off if the file was saved anew, and then the ordinals decide.
@@ -49,7 +49,7 @@ impl Segment {
                 true
             })?;
         }
-        if last.is_some_and(|last| last + 1 == base.end_ordinal_exclusive) {
+        if last.is_some_and(|last| last.checked_add(1) == Some(base.end_ordinal_exclusive)) {
             self.end = base.end_byte_offset;
             return Ok(());
         }
@@ -67,17 +67,18 @@ impl Segment {
 
 impl Thread {
     pub fn open(store: &Store, path: &Path) -> io::Result<Self> {
-        let (newest, meta, meta_payload) = Segment::open(path)?;
+        let mut damage = Vec::new();
+        let (newest, meta, meta_payload) = Segment::open(path, &mut damage)?;
         let mut next = meta.history_base.clone();
-        let mut thread = Self { meta, meta_payload, files: vec![newest], broken_link: None };
+        let mut thread = Self { meta, meta_payload, files: vec![newest], damage };
         while let Some(base) = next.take() {
             let is_new = |found: &PathBuf| thread.files.iter().all(|file| file.path != *found);
             let Some(found) = store.base(&base.rollout, path).filter(is_new) else {
                 let message = format!("The start of this thread is in the rollout {}, which is missing", base.rollout);
-                thread.broken_link = Some(Problem::damage(None, message));
+                thread.damage.push(Problem::damage(None, message));
                 break;
             };
-            let (mut segment, meta, _) = Segment::open(&found)?;
+            let (mut segment, meta, _) = Segment::open(&found, &mut thread.damage)?;
             segment.cut(&base)?;
             thread.files.insert(0, segment);
             next = meta.history_base;

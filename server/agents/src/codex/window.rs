@@ -33,6 +33,8 @@ pub struct Window {
     pub has_unknown_messages: bool,
     entries: Vec<Entry>,
     occurrences: FxHashMap<ItemId, u32>,
+    /// The length of each item's record, by its file and ordinal.
+    lengths: FxHashMap<(usize, u64), usize>,
     running: Running,
     turn: Turn,
     /// Whether the model has written items that no count covers yet.
@@ -98,7 +100,20 @@ impl Window {
         });
         let message = || format!("The record at byte {} has an unexpected shape, and was skipped", at.offset);
         let problem = problem.or_else(|| (!is_understood).then(|| Problem::damage(None, message())));
-        self.problems.extend(problem.map(|problem| Problem { offset: self.shown(at), ..problem }));
+        if let Some(problem) = problem {
+            Problem { offset: self.shown(at), ..problem }.add_to(&mut self.problems);
+        }
+    }
+
+    /// Whether a line was written twice. A number that two different records share only upsets Codex's index.
+    fn is_repeat(&mut self, record: &Record<'_>, at: Position) -> bool {
+        let length = record.payload.map_or(0, |payload| payload.get().len());
+        let Some(earlier) = record.ordinal.and_then(|ordinal| self.lengths.insert((at.file, ordinal), length)) else {
+            return false;
+        };
+        let message = format!("The record at byte {} has the number of an earlier one", at.offset);
+        Problem::damage(self.shown(at), message).add_to(&mut self.problems);
+        earlier == length
     }
 
     fn shown(&self, at: Position) -> Option<u64> {
@@ -108,6 +123,7 @@ impl Window {
     /// Gives `None` for a record of the history that cannot be read. Unknown kinds of record are passed over.
     fn take(&mut self, record: &Record<'_>, at: Position) -> Option<()> {
         match &*record.kind {
+            "response_item" if self.is_repeat(record, at) => {}
             "response_item" => {
                 self.add(record.payload?, record, at)?;
                 self.turn.has_items = true;
@@ -188,6 +204,7 @@ impl Window {
         });
         let replaced = std::mem::take(&mut self.entries);
         self.occurrences.clear();
+        self.lengths.clear();
         self.world_states.clear();
         self.problems.clear();
         (self.overflow, self.estimate, self.is_responding) = (None, None, false);

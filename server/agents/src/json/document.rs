@@ -38,18 +38,18 @@ pub struct Document {
 pub fn parse(bytes: &[u8]) -> Result<Document, String> {
     let text = jsonl::clean(bytes);
     let invalid = |error: serde_json::Error| {
-        let cause = if error.is_eof() { "is cut short" } else { "is not valid" };
+        let cause = match error.to_string().starts_with("recursion limit") {
+            true => "is nested past the limit of 127 levels",
+            false if error.is_eof() => "is cut short",
+            false => "is not valid",
+        };
         format!("its JSON {cause} at line {}, column {}", error.line(), error.column())
     };
     let mut values = serde_json::Deserializer::from_str(&text).into_iter::<&RawValue>();
     let first = match values.next().ok_or("it is empty")? {
-        Ok(first) => first,
-        Err(error) => {
-            let is_one_to_a_line = text.lines().all(|line| line.trim().is_empty() || line.starts_with('{'));
-            return Some(lines(bytes))
-                .filter(|lines| is_one_to_a_line && lines.messages.len() > 1)
-                .ok_or(invalid(error));
-        }
+        Ok(first) if first.get().starts_with('{') || !is_one_to_a_line(&text) => first,
+        Err(error) if !is_one_to_a_line(&text) => return Err(invalid(error)),
+        _ => return Ok(lines(bytes)),
     };
     let (mut shape, mut list) = (Shape::Array, first);
     if !first.get().starts_with('[') {
@@ -78,12 +78,18 @@ pub fn parse(bytes: &[u8]) -> Result<Document, String> {
     Ok(Document { shape, indent, messages, problems: Vec::new() })
 }
 
+/// Whether damaged text is JSON Lines. In an array or a body, a message is indented or has a comma after it.
+pub fn is_one_to_a_line(text: &str) -> bool {
+    let is_message = |line: &&str| line.starts_with('{') && line.trim_end().ends_with('}') && line.contains("\"role\"");
+    text.lines().filter(is_message).nth(1).is_some()
+}
+
 fn lines(bytes: &[u8]) -> Document {
     let mut document = Document { shape: Shape::Lines, ..Document::default() };
     let read = jsonl::read_lines(bytes, 0, |offset, line| {
         let line = jsonl::clean(line);
         let problem = jsonl::parse_line(&line, offset, |message, _| document.messages.push((offset, message)));
-        document.problems.extend(problem);
+        problem.into_iter().for_each(|problem| problem.add_to(&mut document.problems));
         ControlFlow::Continue(())
     });
     if let Some(end) = read.ok().filter(|end| *end < bytes.len() as u64) {

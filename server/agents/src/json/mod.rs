@@ -46,8 +46,8 @@ impl Agent for Json {
     }
 
     fn recognize(&self, _environment: &Environment, path: &Path, head: &[u8]) -> Result<Option<Location>> {
-        let text = jsonl::clean(head);
-        if !text.trim_start().starts_with(['[', '{']) {
+        let (text, is_markdown) = (jsonl::clean(head), path.extension().is_some_and(|ending| ending == "md"));
+        if !text.trim_start().starts_with(['[', '{']) && (is_markdown || !document::is_one_to_a_line(&text)) {
             return Ok(None);
         }
         let path = path.canonicalize().context(|| format!("Cannot read {}", path.display()))?;

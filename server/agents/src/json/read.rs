@@ -176,7 +176,7 @@ impl List {
     }
 
     fn damage(&mut self, offset: u64, what: &str) {
-        self.problems.push(Problem::damage(Some(offset), format!("The message at byte {offset} {what}")));
+        Problem::damage(Some(offset), format!("The message at byte {offset} {what}")).add_to(&mut self.problems);
     }
 }
 

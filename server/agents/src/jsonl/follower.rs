@@ -3,12 +3,16 @@
 use std::fs::File;
 use std::io::{self, Read, Seek, SeekFrom};
 use std::path::{Path, PathBuf};
-use std::time::SystemTime;
+use std::time::{Duration, SystemTime};
+
+use keepsake_core::Problem;
 
 use crate::platform;
 
 /// This much of what was last read is kept, to tell an append from a rewrite.
 const WITNESS_BYTES: u64 = 256;
+/// No writer takes this long to finish a line.
+const ABANDONED: Duration = Duration::from_secs(10);
 
 #[derive(Debug)]
 pub enum Change {
@@ -80,6 +84,13 @@ impl Follower {
         let witness = witness(file, offset)?;
         self.read = self.looked_at.map(|stamp| Progress { stamp, offset, witness });
         Ok(())
+    }
+
+    /// The half-written last line that was left unread, once it is clear that its writer is gone.
+    pub fn torn_tail(&self) -> Option<Problem> {
+        let Progress { stamp, offset, .. } = self.read.as_ref().filter(|read| read.offset < read.stamp.length)?;
+        let message = format!("The record at byte {offset} is cut short, and was skipped");
+        (stamp.modified?.elapsed().ok()? > ABANDONED).then(|| Problem::damage(Some(*offset), message))
     }
 }
 

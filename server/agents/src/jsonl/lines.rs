@@ -34,8 +34,7 @@ pub fn read_lines(
             }
         }
         if line.len() as u64 == LINE_LIMIT {
-            let megabytes = LINE_LIMIT >> 20;
-            return Err(io::Error::other(format!("the line at byte {offset} is over the limit of {megabytes} MiB")));
+            return Err(too_long(offset));
         }
         let is_whole_json = || {
             let text = super::clean(&line);
@@ -50,6 +49,10 @@ pub fn read_lines(
             return Ok(offset);
         }
     }
+}
+
+fn too_long(offset: u64) -> io::Error {
+    io::Error::other(format!("the line at byte {offset} is over the limit of {} MiB", LINE_LIMIT >> 20))
 }
 
 /// Searches `within` from its end for a line that holds `needle` and that `accept` takes, and returns the line's offset.
@@ -74,7 +77,7 @@ pub fn find_last(
                 length *= 4;
                 continue;
             }
-            None => chunk.len() - 1,
+            None => return Err(too_long(start)),
         };
         let lines = &chunk[first_whole..];
         let hits: Vec<usize> = finder.find_iter(lines).collect();
@@ -90,7 +93,7 @@ pub fn find_last(
                 return Ok(Some(offset));
             }
         }
-        end = if length >= LINE_LIMIT && first_whole == chunk.len() - 1 { start } else { start + first_whole as u64 };
+        end = start + first_whole as u64;
         length = CHUNK;
     }
     Ok(None)

@@ -7,9 +7,6 @@ use keepsake_core::Problem;
 use memchr::memmem::Finder;
 use serde::Deserialize;
 
-/// How many later `{"` of a damaged line are tried as the start of a whole record.
-const RESYNC_TRIES: usize = 64;
-
 /// JSON text that serde accepts: no byte order mark, and U+FFFD for invalid UTF-8 and lone surrogate escapes.
 pub fn clean(bytes: &[u8]) -> Cow<'_, str> {
     static ESCAPE: LazyLock<Finder<'static>> = LazyLock::new(|| Finder::new(br"\u"));
@@ -20,14 +17,32 @@ pub fn clean(bytes: &[u8]) -> Cow<'_, str> {
     let mut from = 0;
     while let Some(at) = ESCAPE.find(&text.as_bytes()[from..]).map(|found| from + found) {
         from = at + 2;
-        let is_escaped = text.as_bytes()[..at].iter().rev().take_while(|byte| **byte == b'\\').count() % 2 == 1;
-        match unit_at(&text, at).filter(|_| !is_escaped) {
+        match unit_at(&text, at).filter(|_| !is_escaped(text.as_bytes(), at)) {
             Some(0xd800..0xdc00) if matches!(unit_at(&text, at + 6), Some(0xdc00..0xe000)) => from = at + 12,
             Some(0xd800..0xe000) => text.to_mut().replace_range(at + 2..at + 6, "fffd"),
             _ => {}
         }
     }
     text
+}
+
+fn is_escaped(json: &[u8], at: usize) -> bool {
+    json[..at].iter().rev().take_while(|byte| **byte == b'\\').count() % 2 == 1
+}
+
+/// The object that ends a line, found from its end, since a tear before it leaves no telling what is in a string.
+fn last_object(line: &str) -> Option<&str> {
+    let (bytes, mut depth, mut is_in_string) = (line.strip_suffix('}')?.as_bytes(), 1_usize, false);
+    let start = (0..bytes.len()).rfind(|&at| {
+        match bytes[at] {
+            b'"' if !is_escaped(bytes, at) => is_in_string = !is_in_string,
+            b'}' if !is_in_string => depth += 1,
+            b'{' if !is_in_string => depth -= 1,
+            _ => {}
+        }
+        depth == 0
+    })?;
+    Some(&line[start..])
 }
 
 /// Gives each record on a [`clean`] line to `take`, with its text. There can be several: crashes and other tools
@@ -58,10 +73,9 @@ pub fn parse_line<'a, T: Deserialize<'a>>(
                     Some(offset),
                     format!("The record at byte {offset} {cause}, and was skipped"),
                 ));
-                let starts = memchr::memmem::find_iter(rest.as_bytes(), b"{\"").filter(|at| *at > 0).take(RESYNC_TRIES);
-                let whole =
-                    starts.map(|at| &rest[at..]).find_map(|text| Some((serde_json::from_str(text).ok()?, text)));
-                if let Some((record, text)) = whole {
+                if let Some(text) = last_object(rest)
+                    && let Ok(record) = serde_json::from_str(text)
+                {
                     take(record, text);
                 }
                 break;
@@ -100,5 +114,7 @@ mod tests {
     #[test]
     fn a_whole_record_after_a_torn_one_is_recovered() {
         assert_eq!(parse(br#"{"a":{"b":"to{"a":2}"#), (vec![json!({"a": 2})], true));
+        let whole = json!({"a": {"b": "}\"{\\"}});
+        assert_eq!(parse(format!("{}{whole}", r#"{"a":"#.repeat(100)).as_bytes()), (vec![whole], true));
     }
 }

@@ -7,6 +7,7 @@ use std::sync::Arc;
 
 use keepsake_core::{Item, Session};
 use serde::Deserialize;
+use serde_json::error::Category;
 use serde_json::value::RawValue;
 
 use super::record::{Header, Info, Message, Messages, Part};
@@ -73,9 +74,14 @@ impl Export {
         let text = jsonl::clean(bytes);
         // serde's own message can quote the file, and with it a secret.
         let document: Document<'_> = serde_json::from_str(&text).map_err(|error| {
-            let fault = if error.is_eof() { "is cut short" } else { "is not as opencode writes it" };
-            Error::new(format!("the export {fault} at line {}, column {}", error.line(), error.column()))
-                .hint("Make it again with `opencode export`.")
+            let again = "Make it again with `opencode export`.";
+            let (fault, hint) = match error.classify() {
+                Category::Eof => ("is cut short", again.to_owned()),
+                Category::Data => ("has an unknown shape", window::verified_with()),
+                _ => ("is not valid JSON", again.to_owned()),
+            };
+            let (version, line, column) = (window::version_name(version_in(&text)), error.line(), error.column());
+            Error::new(format!("the export of opencode {version} {fault} at line {line}, column {column}")).hint(hint)
         })?;
         let header = document.info;
         if !ids::is_plain(&header.id) {
@@ -102,6 +108,12 @@ impl Export {
         let session = self.with_messages(|messages| window::read(&self.header, messages, 0))?;
         Ok(session.map(|Session { items, .. }| items).unwrap_or_default())
     }
+}
+
+/// The version in an export that does not parse. Inside a string, the key's quotes would be escaped.
+fn version_in(export: &str) -> &str {
+    let value = export.split_once("\"version\"").and_then(|(_, rest)| rest.split('"').nth(1));
+    value.filter(|value| value.starts_with(|first: char| first.is_ascii_digit())).unwrap_or_default()
 }
 
 fn id_of(json: &RawValue) -> String {

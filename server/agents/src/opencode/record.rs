@@ -250,7 +250,7 @@ fn type_of(json: &str) -> Option<&str> {
         r#type: &'a str,
     }
     match json.strip_prefix(r#"{"type":""#) {
-        Some(rest) => rest.split('"').next(),
+        Some(rest) => Some(rest.split_once('"')?.0),
         None => serde_json::from_str(json).ok().map(|typed: Typed<'_>| typed.r#type),
     }
 }

@@ -73,9 +73,16 @@ pub fn read(header: &Header, messages: Messages<'_>, back: usize) -> Result<Opti
 }
 
 pub fn not_understood(version: &str, cause: &str) -> Error {
-    let version = if version.is_empty() { "(version unknown)".to_owned() } else { text::one_line(version, 40) };
-    Error::new(format!("Cannot understand what opencode {version} stored: {cause}"))
-        .hint(format!("This keepsake was verified with opencode {}. Look for a newer one.", super::VERIFIED))
+    Error::new(format!("Cannot understand what opencode {} stored: {cause}", version_name(version)))
+        .hint(verified_with())
+}
+
+pub fn version_name(version: &str) -> String {
+    if version.is_empty() { "(version unknown)".to_owned() } else { text::one_line(version, 40) }
+}
+
+pub fn verified_with() -> String {
+    format!("This keepsake was verified with opencode {}. Look for a newer one.", super::VERIFIED)
 }
 
 /// Every finished or failed compaction, oldest first.
@@ -287,7 +294,8 @@ impl Assembly<'_> {
     fn add(&mut self, message: &Message, standing: Standing) {
         if message.info.is_none() || message.parts.iter().any(|part| matches!(part.content, Content::Unreadable)) {
             let id = text::one_line(&message.id, 40);
-            self.problems.push(Problem::damage(None, format!("Message {id} holds a record that cannot be read")));
+            Problem::damage(None, format!("Message {id} holds a record that cannot be read"))
+                .add_to(&mut self.problems);
         }
         let Some(info) = &message.info else { return };
         self.changed = message.parts.iter().filter_map(|part| part.pruned).fold(self.changed, i64::max);
