@@ -89,7 +89,11 @@ impl Compact {
             Some(preview) if context.session.is_none() => engine.locate(preview.session())?,
             _ => context.location(self.apply)?,
         };
-        let snapshot = engine.snapshot(&location)?;
+        if self.apply {
+            engine.sweep_if_due();
+        }
+        let session = engine.track(&location)?;
+        let snapshot = session.snapshot();
         let mut preview = match kept {
             Some(preview) => preview,
             None => engine.preview(&snapshot, &self.summarized_wish(context, &snapshot)?)?,
@@ -102,11 +106,8 @@ impl Compact {
         }
         preview.wish.new_session |= self.new_session;
         let digest = preview.plan.digest().text.clone();
-        if self.apply {
-            engine.sweep_if_due();
-        }
         let outcome = match self.apply {
-            true => engine.apply(&location, preview)?,
+            true => engine.apply_to(session, preview)?,
             false => engine.keep_preview(&preview).map(|()| preview.outcome())?,
         };
         context.print(&outcome, |outcome| match self.verbose && outcome.phase != Some(Phase::Skipped) {

@@ -57,7 +57,7 @@ fn image_tokens(image: &Image) -> f64 {
 impl Estimator {
     /// Fits the ratio with the tokenizer, which takes about 130 ms to load. For sessions that offer nothing better.
     pub fn from_tokenizer(items: &[Item]) -> Self {
-        let texts = || items.iter().flat_map(|item| [&*item.text, item.call.as_ref().map_or("", |call| &call.input)]);
+        let texts = || items.iter().flat_map(Item::texts);
         let share = (SAMPLE_BYTES as f64 / texts().map(str::len).sum::<usize>() as f64).min(1.0);
         let samples = texts().map(|text| crate::text::start(text, (text.len() as f64 * share).ceil() as usize));
         let (bytes, tokens) = samples.fold((0, 0), |sum, text| (sum.0 + text.len(), sum.1 + count_tokens(text)));

@@ -262,6 +262,11 @@ impl Item {
         true
     }
 
+    /// Its text, and the input of its call.
+    pub fn texts(&self) -> [&str; 2] {
+        [&self.text, self.call.as_ref().map_or("", |call| &call.input)]
+    }
+
     pub fn outcome(&self) -> Option<Outcome> {
         self.call.as_ref().map(|call| call.outcome)
     }

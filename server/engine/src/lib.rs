@@ -16,6 +16,7 @@ pub mod marking;
 pub mod packs;
 mod pins;
 mod purge;
+mod ratio;
 mod recall;
 mod relay;
 pub mod restore;

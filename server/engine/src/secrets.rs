@@ -15,8 +15,6 @@ use crate::{Engine, Error, Result, Snapshot};
 /// A shorter `drop_always` text, such as "continue", is too common to hunt for in other items.
 const DISTINCTIVE_BYTES: usize = 24;
 const DROPPED: &str = "dropped text";
-/// A shorter word in a title is not taken for a secret or the start of one.
-const LEAST_ODD_WORD: usize = 5;
 
 pub(crate) struct Scan {
     /// Each secret once, with the items that hold it.
@@ -121,14 +119,14 @@ impl Snapshot {
 
     /// The start of `text` as one line, with no secret of the window in it, whole or cut short.
     pub(crate) fn safe_start(&self, text: &str, characters: usize) -> String {
-        let line = keepsake_core::text::one_line(&self.without_own_secrets(text), characters);
+        let cleaned = self.without_own_secrets(text);
         // Gauges need a title at each append, so only one that could hold a value is worth a scan of the window.
-        let is_plain = |word: &str| {
-            let word = word.trim_matches(|letter| "\"'`()[].,:;?".contains(letter));
-            word.len() < LEAST_ODD_WORD || word.chars().skip(1).all(char::is_lowercase)
-        };
-        if line.split(' ').all(is_plain) {
-            return line;
+        let mut shown = cleaned.split_whitespace().scan(0, |length, word| {
+            let start = std::mem::replace(length, *length + word.chars().count() + 1);
+            (start < characters).then_some(word)
+        });
+        if !shown.any(secrets::could_be_value) {
+            return keepsake_core::text::one_line(&cleaned, characters);
         }
         keepsake_core::text::one_line(&self.without_own_secrets(&self.scan().masker.text(text)), characters)
     }

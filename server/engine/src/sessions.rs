@@ -208,7 +208,7 @@ impl Engine {
         let key = |location: &Location| format!("{} {} {}", location.agent, location.id, location.path.display());
         let stamp = |location: &Location| format!("{:?} {}", location.modified, location.size);
         let cached = self.store.read(|db| {
-            locations.iter().map(|location| scratch::listing::<Row>(db, &key(location), &stamp(location))).collect()
+            locations.iter().map(|location| scratch::cached::<Row>(db, &key(location), &stamp(location))).collect()
         });
         let mut rows: Vec<Option<Row>> = cached.unwrap_or_default();
         rows.resize(locations.len(), None);
@@ -235,7 +235,7 @@ impl Engine {
                 .map(|place| (&locations[*place], &rows[*place]))
                 .filter(|(_, row)| row.listing.error.is_none());
             let stored = self.store.write(|db| {
-                readable.try_for_each(|(location, row)| scratch::put_listing(db, &key(location), &stamp(location), row))
+                readable.try_for_each(|(location, row)| scratch::put_cached(db, &key(location), &stamp(location), row))
             });
             stored.unwrap_or_else(|error| tracing::debug!("the listing was not cached: {error}"));
         }

@@ -180,6 +180,7 @@ impl Engine {
         if let Some(journal) = &stored.journal {
             journal.apply(&mut session);
         }
+        self.fit_ratio(location, &mut session);
         let measure = Measure::of(&session);
         // The agent's copy of our digest can quote what was forbidden since. Ours has been purged.
         if let Some((index, id)) = session.digest().filter(|_| forbids_any(&stored.marks))

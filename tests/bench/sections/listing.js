@@ -1,4 +1,5 @@
 // A machine with 5,000 sessions of 2 MB in 100 projects. Five of the workspace's are from today.
+import { randomUUID } from "node:crypto";
 import fs from "node:fs";
 import path from "node:path";
 import { Editor } from "../client.js";
@@ -10,11 +11,17 @@ const [SESSIONS, PROJECTS, RECENT] = [5000, 100, 5];
 export async function listing() {
   const home = new Home();
   const lastWeek = new Date(Date.now() - 7 * 86_400_000);
-  for (let seed = 0; seed < SESSIONS; seed++) {
-    const [project, round] = [seed % PROJECTS, Math.floor(seed / PROJECTS)];
+  for (let project = 0; project < PROJECTS; project++) {
     const cwd = project ? path.join(home.path, `project-${project}`) : home.project;
-    const { file } = home.invent(round % 3 ? "claude-code" : "codex", 2, { seed, cwd, least: 0 });
-    if (project || round >= RECENT) fs.utimesSync(file, lastWeek, lastWeek);
+    const agents = ["claude-code", "claude-code", "codex"];
+    const originals = agents.map((agent, place) => home.invent(agent, 2, { seed: project * 3 + place, cwd, least: 0 }));
+    for (let round = 0; round < SESSIONS / PROJECTS; round++) {
+      const { file, id } = originals[round % originals.length];
+      const copy = file.replace(id, randomUUID());
+      fs.copyFileSync(file, copy);
+      if (project || round >= RECENT) fs.utimesSync(copy, lastWeek, lastWeek);
+    }
+    originals.forEach(({ file }) => fs.rmSync(file));
   }
   const time = (words, options) => home.time(`${BINARY} ${words}`, options).wall;
   let editor;

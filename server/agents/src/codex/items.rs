@@ -235,7 +235,9 @@ impl FromIterator<Part> for Content {
 
 fn parts(raw: Option<&RawValue>) -> Vec<Part> {
     let whole = |raw| vec![Part { text: Some(string_or_json(Some(raw))), ..Part::default() }];
-    raw.map(|raw| parse(raw).unwrap_or_else(|| whole(raw))).unwrap_or_default()
+    // serde would quote all of a long string in its error.
+    let list = |raw: &RawValue| raw.get().starts_with('[').then(|| parse(raw)).flatten();
+    raw.map(|raw| list(raw).unwrap_or_else(|| whole(raw))).unwrap_or_default()
 }
 
 fn string_or_json(raw: Option<&RawValue>) -> String {

@@ -3,7 +3,7 @@
 use keepsake_core::{Item, Native};
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
-use serde_json::{Value, json};
+use serde_json::Value;
 
 use super::document::Shape;
 
@@ -57,7 +57,9 @@ pub struct Share {
 }
 
 pub fn native(place: &Place, record: &Record) -> Native {
-    Native { fields: Some(json!(place).to_string().into()), record: Some(json!(record).to_string().into()) }
+    let [fields, record] =
+        [serde_json::to_string(place), serde_json::to_string(record)].map(|json| json.ok().map(Into::into));
+    Native { fields, record }
 }
 
 pub fn of(item: &Item) -> (Place, Record) {

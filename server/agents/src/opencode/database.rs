@@ -11,7 +11,7 @@ use rusqlite::{Connection, ErrorCode, OpenFlags, OptionalExtension, Params, Row}
 use rustc_hash::FxHashMap;
 use serde_json::Value;
 
-use super::record::{Header, Info, Message, Messages, Model, Part, Removal, Times};
+use super::record::{Header, Info, Message, Messages, Model, Part, Removal, Role, Times};
 use super::window::{USAGE_SEARCH, not_understood};
 use super::{NAME, ids};
 use crate::{Environment, Error, Location, Result, Scope, jsonl};
@@ -198,6 +198,23 @@ impl Database {
         let mut statement = self.connection.prepare_cached(query).map_err(|cause| self.explain(&cause))?;
         let rows = statement.query_map([&header.id], stamped).map_err(|cause| self.explain(&cause))?;
         read(&mut rows.map(|row| self.message(header, row.map_err(|cause| self.explain(&cause))?, &mut known, cache)))
+    }
+
+    /// Gives `read` the session's messages, with no parts in those that can have no part in a compaction.
+    pub fn with_outline<T>(&self, header: &Header, read: impl FnOnce(Messages<'_>) -> Result<T>) -> Result<T> {
+        let query = "SELECT id, time_updated, data FROM message WHERE session_id = ?
+                     ORDER BY time_created DESC, id DESC";
+        let bare = self.rows(query, [&header.id], |row| {
+            let info = Info::parse(&jsonl::clean(row.get_ref(2)?.as_bytes().unwrap_or_default()));
+            Ok(Message { id: row.get(0)?, written: row.get(1)?, info, parts: Vec::new() })
+        })?;
+        read(&mut bare.into_iter().map(|message| match &message.info {
+            Some(info) if info.role != Role::User && !info.summary => Ok(message),
+            _ => {
+                let row = (message.id, (message.written.unwrap_or(0), 0));
+                self.message(header, row, &mut Cache::default(), &mut Cache::default())
+            }
+        }))
     }
 
     pub fn first_messages(&self, header: &Header) -> Result<Vec<Message>> {

@@ -86,7 +86,7 @@ impl Reader for DatabaseReader {
     fn compactions(&mut self) -> Result<Vec<NativeCompaction>> {
         let database = Database::open(&self.location.path)?;
         let header = database.header(&self.location.id)?;
-        database.with_messages(&header, &mut Cache::default(), |all| window::all_compactions(&header, all))
+        database.with_outline(&header, |all| window::all_compactions(&header, all))
     }
 }
 

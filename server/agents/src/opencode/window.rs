@@ -87,14 +87,7 @@ pub fn verified_with() -> String {
 
 /// Every finished or failed compaction, oldest first.
 pub fn all_compactions(header: &Header, messages: Messages<'_>) -> Result<Vec<NativeCompaction>> {
-    let mut outline = Vec::new();
-    for message in without_undone(header, messages) {
-        let mut message = message?;
-        if message.compaction().is_none() && !message.info.as_ref().is_some_and(|info| info.summary) {
-            message.parts = Vec::new();
-        }
-        outline.push(message);
-    }
+    let mut outline: Vec<Message> = without_undone(header, messages).collect::<Result<_>>()?;
     outline.reverse();
     Ok((0..outline.len()).filter_map(|index| compaction_at(&outline, index)).collect())
 }

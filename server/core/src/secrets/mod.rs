@@ -21,7 +21,7 @@ use serde_json::Value;
 use xxhash_rust::xxh3::xxh3_64;
 
 pub use redactor::Redactor;
-pub use value::is_specific;
+pub use value::{could_be_value, is_specific};
 
 use crate::{Effect, Item, text};
 

@@ -3,7 +3,7 @@
 use std::ops::Range;
 
 use super::Reading;
-use super::value::{is_base64, is_placeholder, is_specific, is_url_safe, looks_random, run_end, run_start};
+use super::value::{LONG_VALUE, is_base64, is_placeholder, is_specific, is_url_safe, looks_random, run_end, run_start};
 
 pub(super) const KEYWORDS: &[&str] =
     &["pass", "Pass", "PASS", "pwd", "Pwd", "PWD", "ecret", "ECRET", "oken", "OKEN", "key", "Key", "KEY"];
@@ -20,7 +20,7 @@ const HARMLESS: &str = "public publishable pub page next continuation sync curso
     progress eos bos pad unk max csrf xsrf";
 
 fn is_one_of(word: &str, words: &str) -> bool {
-    words.split(' ').any(|known| known == word)
+    words.as_bytes().split(|byte| *byte == b' ').any(|known| known == word.as_bytes())
 }
 
 /// The lower-case words of a name in any naming style, without digits.
@@ -154,7 +154,7 @@ pub(super) fn read_assignment(text: &str, keyword: Range<usize>) -> Reading {
         None => Style::Bare,
     };
     match judge(name, value, style) {
-        Some(rule) if is_specific(value) || value.len() >= 20 => Reading::secret(rule, span),
+        Some(rule) if is_specific(value) || value.len() >= LONG_VALUE => Reading::secret(rule, span),
         Some(rule) => Reading::secret(rule, name_start..end),
         // The value's end may be an assignment of its own, as in `--set key=password=…`.
         None => Reading::nothing(name_end.max(span.end.saturating_sub(LONGEST_NAME))),

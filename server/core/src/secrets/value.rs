@@ -63,6 +63,15 @@ pub fn is_specific(value: &str) -> bool {
     value.len() >= 8 && (has_letter_and_digit(value) || has_symbol || looks_random(value))
 }
 
+/// A value of this length is replaced without its context, whatever it is made of.
+pub(super) const LONG_VALUE: usize = 20;
+
+/// Whether a word could hold a value that only another text gives away as a secret.
+pub fn could_be_value(word: &str) -> bool {
+    let mut parts = word.split(|letter| "/.,:;?\"'`()[]".contains(letter));
+    is_specific(word) || word.contains(['=', '@']) || parts.any(|part| part.len() >= LONG_VALUE || looks_random(part))
+}
+
 /// Whether the value is masked or elided, or asks the reader to fill it in.
 pub(super) fn is_blanked(value: &str) -> bool {
     let lower = value.to_ascii_lowercase();

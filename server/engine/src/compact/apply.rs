@@ -12,7 +12,7 @@ use super::live::{Route, fell_back};
 use super::{Outcome, Preview, Wish, preview, queue};
 use crate::history::{Compaction, Phase, SessionRef};
 use crate::store::{archive, compactions, lineage, scratch};
-use crate::{Engine, Error, Location, Result, Snapshot, platform};
+use crate::{Engine, Error, Location, Result, Snapshot, Tracked, platform};
 
 pub(super) const NEW_SESSION: &str = "new-session";
 
@@ -27,7 +27,13 @@ impl Engine {
     /// Applies what was previewed, with what the session has gained since. A running agent takes it in place where it
     /// can, and while that agent is busy the outcome is `queued`.
     pub fn apply(&self, location: &Location, preview: Preview) -> Result<Outcome> {
-        let (start, snapshot) = (Instant::now(), self.snapshot(location)?);
+        self.apply_to(self.track(location)?, preview)
+    }
+
+    /// The same for a session that has been read already. Only what it has gained is read now.
+    pub fn apply_to(&self, mut session: Tracked, preview: Preview) -> Result<Outcome> {
+        let (start, snapshot) = (Instant::now(), session.refresh().map(|_| session.snapshot())?);
+        drop(session);
         let (inputs, preview) = self.carried(&snapshot, preview)?;
         self.hand_over(&snapshot, &inputs, preview, start)
     }

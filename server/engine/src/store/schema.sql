@@ -111,11 +111,11 @@ CREATE TABLE cleared (
     PRIMARY KEY (project, fingerprint)
 ) WITHOUT ROWID;
 
--- A cache of the rows of a listing, each valid while its stamp matches.
-CREATE TABLE listings (
-    session TEXT PRIMARY KEY,
+-- What took long to work out, such as the rows of a listing. Each is valid while its stamp matches.
+CREATE TABLE cache (
+    key TEXT PRIMARY KEY,
     stamp TEXT NOT NULL,
-    listing TEXT NOT NULL
+    answer TEXT NOT NULL
 ) WITHOUT ROWID;
 
 -- The search index, by `archive.id`. It holds terms and no text, is filled at search time, and is emptied by any erasure.

@@ -1,4 +1,4 @@
-//! What can be made again: previews and the rows of listings.
+//! What can be made again: previews, and answers that took long to work out.
 
 use keepsake_core::ItemId;
 use rusqlite::{OptionalExtension, params};
@@ -25,23 +25,17 @@ pub fn delete_plan(db: &Db, id: ItemId) -> Sql<()> {
     db.execute("DELETE FROM plans WHERE id = ?", [id.as_str()]).map(drop)
 }
 
-pub fn listing<T: DeserializeOwned>(db: &Db, session: &str, stamp: &str) -> Sql<Option<T>> {
-    let mut query = db.prepare_cached("SELECT listing FROM listings WHERE session = ? AND stamp = ?")?;
-    // A row that another version wrote is read again from its session.
-    Ok(query
-        .query_row([session, stamp], |row| Ok(row.get::<_, Json<T>>(0).ok()))
-        .optional()?
-        .flatten()
-        .map(|row| row.0))
+pub fn cached<T: DeserializeOwned>(db: &Db, key: &str, stamp: &str) -> Sql<Option<T>> {
+    let mut query = db.prepare_cached("SELECT answer FROM cache WHERE key = ? AND stamp = ?")?;
+    // A row that another version wrote is worked out again.
+    Ok(query.query_row([key, stamp], |row| Ok(row.get::<_, Json<T>>(0).ok())).optional()?.flatten().map(|row| row.0))
 }
 
-pub fn put_listing(db: &Db, session: &str, stamp: &str, listing: &impl Serialize) -> Sql<()> {
-    db.prepare_cached("REPLACE INTO listings VALUES (?, ?, ?)")?
-        .execute(params![session, stamp, Json(listing)])
-        .map(drop)
+pub fn put_cached(db: &Db, key: &str, stamp: &str, answer: &impl Serialize) -> Sql<()> {
+    db.prepare_cached("REPLACE INTO cache VALUES (?, ?, ?)")?.execute(params![key, stamp, Json(answer)]).map(drop)
 }
 
 /// These quote sessions, so they go when some text must.
 pub fn clear(db: &Db) -> Sql<()> {
-    db.execute_batch("DELETE FROM plans; DELETE FROM listings; DELETE FROM waiting WHERE quotes")
+    db.execute_batch("DELETE FROM plans; DELETE FROM cache; DELETE FROM waiting WHERE quotes")
 }
