@@ -142,6 +142,11 @@ fn compacting_lowers_the_gauge_and_hovers_reach_the_archive() {
     let stub = editor.hover(&gauge["uri"], line_of(&text, "- ✓ Read src/f4.rs"));
     assert!(stub.contains("From the archive") && stub.contains("fn body_of_4() {}"), "{stub}");
 
+    let cited = text.lines().position(|line| line.starts_with("│ - src/f0.rs [")).expect(&text);
+    let place = json!({ "textDocument": { "uri": gauge["uri"] }, "position": { "line": cited, "character": 0 } });
+    let item = editor.request("textDocument/definition", place)["uri"].clone();
+    assert!(editor.text(&item).contains("│ fn body_of_0() {}"));
+
     editor.act(&gauge["uri"], 0, "Archive history");
     editor.pick("Compaction 1");
     let archive = editor.until("keepsake/ask", |order| order["uri"].to_string().contains("/archive/"))["uri"].take();

@@ -1,5 +1,7 @@
 // The built VSIX in real VS Code, on a session of the real Claude Code. The steps share one window and build on each other.
 import assert from "node:assert/strict";
+import { rmSync } from "node:fs";
+import { join } from "node:path";
 import { test } from "node:test";
 import { ClaudeCode, fakeSecret, setUp, until } from "./rig/index.js";
 import { VsCode } from "./rig/vscode.js";
@@ -160,6 +162,22 @@ test("VS Code", async (t) => {
     await code.command("Terminal: Kill All Terminals");
   });
 
+  await step("a running agent is offered its setup, which the gauge also leads to and a command undoes", async () => {
+    const isSetUp = () => home.read("~/.claude/settings.json").includes("keepsake");
+    await code.command("Notifications: Show Notifications");
+    await page.locator(".notifications-center").getByRole("button", { name: "Show what changes" }).waitFor();
+    await code.command("Notifications: Clear All Notifications");
+    await gauge.click();
+    await code.pick("Set up Claude Code…");
+    await code.editor.locator(".codelens-decoration a", { hasText: "Set up Claude Code" }).click();
+    await until(isSetUp);
+    await code.command("keepsake: Remove keepsake from an agent…");
+    await code.pick("Claude Code");
+    await page.getByRole("button", { name: "Remove keepsake from Claude Code" }).last().click();
+    await until(() => !isSetUp());
+    await code.command("Notifications: Clear All Notifications");
+  });
+
   await step("history and the sidebar list the compaction", async () => {
     await code.command("keepsake: Archive history");
     await code.pick("Compaction 1");
@@ -188,5 +206,22 @@ test("VS Code", async (t) => {
   await step("the demo opens", async () => {
     await code.command("keepsake: Open the demo session");
     await code.shows(lines, /Add discount codes/);
+  });
+
+  await step("a preview closes when it is applied", async () => {
+    await code.command("keepsake: Preview compaction");
+    const tab = page.locator(".tab", { hasText: "Compaction preview" });
+    await tab.waitFor();
+    await code.command("keepsake: Apply the previewed compaction");
+    await tab.waitFor({ state: "detached" });
+  });
+
+  await step("terminals find the extension's own keepsake", async () => {
+    rmSync(join(home.bin, "keepsake"));
+    await code.command("Terminal: Create New Terminal");
+    const terminal = page.locator(".terminal-wrapper.active .xterm-rows");
+    await code.shows(terminal, /[$#]/);
+    await page.keyboard.type("keepsake --version\n");
+    await code.shows(terminal, /keepsake \d+\.\d+/);
   });
 });

@@ -283,7 +283,8 @@ impl LanguageServer for Backend {
     }
 
     async fn code_lens(&self, params: CodeLensParams) -> Result<Option<Vec<CodeLens>>> {
-        self.on_scene(&params.text_document, |scene| Some(outline::lenses(scene))).await
+        let Some(document) = self.server().document(&params.text_document.uri) else { return Ok(None) };
+        self.work(move |server| Ok(outline::lenses_of(server, &document))).await
     }
 
     async fn inlay_hint(&self, params: InlayHintParams) -> Result<Option<Vec<InlayHint>>> {

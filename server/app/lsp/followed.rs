@@ -120,9 +120,15 @@ impl Followed {
         let figures = preview.plan.no_gain.is_none().then_some(figures);
         let cost = outcome.cache_cost.map(|cost| cost.sentence());
         let bill = outcome.summarizer.as_ref().and_then(|report| report.sentence());
-        let remarks: Vec<String> = figures.into_iter().chain(bill).chain(cost).chain(outcome.warnings).collect();
-        let history = if preview.plan.no_gain.is_some() { &items } else { &preview.plan.history };
-        let sides = sides(&items, history, &outcome.decisions, Some(seen.folder()), &remarks);
+        let mut remarks: Vec<String> = figures.into_iter().chain(bill).chain(cost).chain(outcome.warnings).collect();
+        let mut history = if preview.plan.no_gain.is_some() { &items } else { &preview.plan.history }.clone();
+        // At the top, a digest would fill the first screen. A model's summary in it is worth that place.
+        if let Some(digest) = history.iter().position(|item| item.id == preview.plan.id && outcome.summarizer.is_none())
+        {
+            history[digest..].rotate_left(1);
+            remarks.push("The digest opens the new context, and is shown last.".to_owned());
+        }
+        let sides = sides(&items, &history, &outcome.decisions, Some(seen.folder()), &remarks);
         let previewed = Arc::new(Previewed { preview, sides, is_applied: false.into(), seen });
         *lock(&self.previewed) = Some(previewed.clone());
         Ok(previewed)

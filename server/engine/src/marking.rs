@@ -82,7 +82,7 @@ impl Engine {
                 if treatment.is_pinned() && !item.abridged {
                     archive::put(db, lineage, &copy)?;
                 }
-                let preview = if treatment.is_forbidden() { String::new() } else { copy.preview(80) };
+                let preview = if treatment.is_forbidden() { String::new() } else { copy.headline(80) };
                 marked.push(Marked {
                     id: item.id,
                     tags: treatment.tags.into_iter().collect(),

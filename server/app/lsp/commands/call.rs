@@ -20,7 +20,7 @@ use crate::lsp::documents::Report;
 use crate::lsp::editor::Progressed;
 use crate::lsp::features::Scene;
 use crate::lsp::followed::{Followed, Seen};
-use crate::lsp::render::session::{headline, speaker};
+use crate::lsp::render::session::{headline, is_boilerplate, speaker};
 use crate::lsp::server::Server;
 
 /// Why a command ended early.
@@ -157,7 +157,9 @@ impl Call {
             let description = format!("{} · ~{}{pinned}", speaker(&item), short_count(*tokens));
             (headline(&item, Some(window.folder())), description, item.id)
         };
-        let options = window.all_shown().into_iter().zip(&window.measure.tokens).rev().map(option).collect();
+        let mut items: Vec<_> = window.all_shown().into_iter().zip(&window.measure.tokens).rev().collect();
+        items.sort_by_key(|(item, _)| is_boilerplate(item));
+        let options = items.into_iter().map(option).collect();
         let ids = if many { self.pick_many(title, options)? } else { vec![self.pick(title, options)?] };
         Ok((window, ids))
     }

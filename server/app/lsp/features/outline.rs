@@ -13,9 +13,11 @@ use tower_lsp_server::gen_lsp_types::{
 use super::Scene;
 use crate::lsp::address::{Address, View, uri_of};
 use crate::lsp::buffer::{Block, Subject, blocks_in};
+use crate::lsp::documents::{Document, Target};
 use crate::lsp::editor::Kind;
 use crate::lsp::gauge::Gauge;
 use crate::lsp::render::session::headline;
+use crate::lsp::server::Server;
 
 /// Each item's place in the window.
 fn places(scene: &Scene<'_>) -> impl Fn(&Block) -> Option<usize> + use<> {
@@ -60,7 +62,16 @@ pub fn hints(scene: &Scene<'_>, range: Range) -> Vec<InlayHint> {
     wanted.filter_map(hint).collect()
 }
 
-pub fn lenses(scene: &Scene<'_>) -> Vec<CodeLens> {
+/// On a command's page, the actions that hold for all of it. A notification that offers them does not stay.
+pub fn lenses_of(server: &Server, document: &Document) -> Option<Vec<CodeLens>> {
+    let Target::Ours(Address::Page(name)) = document.target(server) else {
+        return Scene::of(server, document).map(|scene| lenses(&scene));
+    };
+    let actions = server.reports.get(name)?.actions.clone().into_iter().filter(|(line, _)| line.is_none());
+    Some(actions.map(|(_, action)| CodeLens { range: Range::default(), command: Some(action), data: None }).collect())
+}
+
+fn lenses(scene: &Scene<'_>) -> Vec<CodeLens> {
     let (seen, place) = (&scene.seen, places(scene));
     let mut lenses: Vec<(u32, Command)> = Vec::new();
     let plain = |name: &str, title: &str| scene.command(name, title, json!({}));
@@ -158,6 +169,19 @@ fn files<'a>(scene: &'a Scene<'_>, line: u32, item: &'a Item) -> impl Iterator<I
     })
 }
 
+/// The ids that a line of a digest gives in brackets.
+fn cited<'a>(scene: &'a Scene<'_>, line: u32) -> impl Iterator<Item = (Range, ItemId)> + 'a {
+    let text = scene.buffer.line(line);
+    text.match_indices('[').filter_map(move |(start, _)| {
+        let id = text[start + 1..].split_once(']')?.0;
+        Some((scene.buffer.part(line, start..start + id.len() + 2), id.parse().ok()?))
+    })
+}
+
+fn is_digest(item: &Item) -> bool {
+    item.kind == keepsake_core::Kind::Summary
+}
+
 pub fn links(scene: &Scene<'_>) -> Vec<DocumentLink> {
     let (place, mut links) = (places(scene), Vec::new());
     let link = |range, uri, tooltip: &str| DocumentLink {
@@ -175,13 +199,18 @@ pub fn links(scene: &Scene<'_>) -> Vec<DocumentLink> {
         let line = scene.buffer.line(block.first);
         if let Some(id) = block.item().filter(|_| scene.server.editor.kind != Kind::Plain) {
             let range = scene.buffer.part(block.first, line.len() - id.as_str().len()..line.len());
-            links.push(link(range, scene.server.uri(&scene.seen, View::Item(id)), "Show full text"));
+            let lines = (block.first..=block.last).filter(|_| scene.seen.item(id).is_some_and(is_digest));
+            let ids = std::iter::once((range, id)).chain(lines.flat_map(|line| cited(scene, line)));
+            links.extend(
+                ids.map(|(range, id)| link(range, scene.server.uri(&scene.seen, View::Item(id)), "Show full text")),
+            );
         }
     }
     links
 }
 
-/// The file whose name is under the cursor, or else a sub-agent's session, the item in full, or the earlier window.
+/// The file whose name is under the cursor, or else a sub-agent's session, the earlier window, or an item in full: in a
+/// digest, the one that the line names.
 pub fn definition(scene: &Scene<'_>, position: Position) -> Option<Location> {
     let block = scene.block_at(position)?;
     let own = |view| Address::Session(scene.seen.key.clone(), view);
@@ -193,6 +222,7 @@ pub fn definition(scene: &Scene<'_>, position: Position) -> Option<Location> {
             if let Some((_, file)) = files(scene, block.first, &item).find(|(range, _)| is_here(range)) {
                 return Some(Location::new(file, Range::default()));
             }
+            let id = cited(scene, position.line).next().filter(|_| is_digest(&item)).map_or(id, |(_, cited)| cited);
             let delegate = item.effects.iter().find_map(|effect| match effect {
                 Effect::Delegate { session } => scene.server.session(Some(session)).ok(),
                 _ => None,

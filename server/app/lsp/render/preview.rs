@@ -58,7 +58,9 @@ pub fn sides(
 
     let mut kept: HashMap<ItemId, &str> = new.iter().map(|(id, span)| (*id, &after.0[span.clone()])).collect();
     let stays: Vec<Option<&str>> = old.iter().map(|(id, _)| kept.remove(id)).collect();
-    new.iter().filter_map(|(id, _)| kept.get(id)).for_each(|added| signed(&mut unified, '+', added));
+    let (opening, rest) = new.split_at(new.iter().take_while(|(id, _)| kept.contains_key(id)).count());
+    let [opening, closing] = [opening, rest].map(|part| part.iter().filter_map(|(id, _)| kept.get(id)));
+    opening.for_each(|added| signed(&mut unified, '+', added));
     for ((_, span), new) in old.into_iter().zip(stays) {
         let (old, new) = (&before.0[span], new.unwrap_or_default());
         let shared = old.split_inclusive('\n').zip(new.split_inclusive('\n')).take_while(|(old, new)| old == new);
@@ -67,6 +69,7 @@ pub fn sides(
             signed(&mut unified, sign, lines);
         }
     }
+    closing.for_each(|added| signed(&mut unified, '+', added));
     Sides { before: before.finish(), after: after.finish(), unified }
 }
 
