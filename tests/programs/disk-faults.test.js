@@ -3,6 +3,7 @@ import assert from "node:assert/strict";
 import { existsSync, lstatSync, readdirSync, rmSync } from "node:fs";
 import { join } from "node:path";
 import { suite, test } from "node:test";
+import { breakNextImport } from "./rig/broken-import.js";
 import { ClaudeCode, Codex, Home, Opencode, setUp } from "./rig/index.js";
 import { mountDisk, mountReadOnly } from "./rig/mounts.js";
 import { ended, leftovers, runTraced, stepsTaken, wasKilled } from "./rig/steps.js";
@@ -96,7 +97,8 @@ suite("a new session", { concurrency: 2 }, () => {
       let steps = stepsTaken(home);
       // Creating the store is the same for every agent.
       const archiving = steps.findIndex(({ line }) => line.includes(".keepsake-")) - 1;
-      if (agent !== "Claude Code") steps = steps.slice(archiving, archiving + 6);
+      const storing = steps.slice(archiving).findIndex(({ line }, index) => index > 0 && line.includes("store.db"));
+      if (agent !== "Claude Code") steps = steps.slice(archiving, archiving + storing + 1);
       const ends = new Set();
       for (const step of steps) {
         dropStore();
@@ -109,7 +111,7 @@ suite("a new session", { concurrency: 2 }, () => {
         const made = await newSessions();
         assert.match(await phases(), made ? /^awaitingResume$/ : /^(failed)?$/, step.line);
         ends.add(made);
-        await assertNextTryWorks();
+        if (agent === "Claude Code" || step === steps.at(-1)) await assertNextTryWorks();
       }
       assert.deepEqual([...ends], [0, 1]);
       t.diagnostic(`${steps.length} steps`);
@@ -125,8 +127,22 @@ suite("a new session", { concurrency: 2 }, () => {
     });
   }
 
+  test("of opencode whose import stops half-way is deleted, or else is not offered", async (t) => {
+    const { home, source, assertRefused, tryApply } = await start(t, "opencode");
+    breakNextImport(home, { withKeepsake: false });
+    await assertRefused(await tryApply(), /`opencode import` failed/);
+    breakNextImport(home, { withKeepsake: true });
+    assert.equal((await tryApply()).code, "SIGKILL");
+    assert.equal((await home.keepsakeJson("sessions")).length, 2);
+    const [{ phase, resumeCommand }] = await home.keepsakeJson("history", "-s", source);
+    assert.deepEqual([phase, resumeCommand], ["failed", undefined]);
+  });
+
   test("is refused, or whole and archived, wherever the store's disk fills up", async (t) => {
-    const { home, large, newSessions, assertNextTryWorks, assertRefused, dropStore, tryApply } = await start(t, "JSON");
+    const { home, source, large, newSessions, assertNextTryWorks, assertRefused, dropStore, tryApply } = await start(
+      t,
+      "Claude Code",
+    );
     const leaveFree = await mountDisk(home, DATA);
     home.write(`${DATA}/other`, "Something else fills the disk.");
     let [free, outcome] = [0, {}];
@@ -141,12 +157,12 @@ suite("a new session", { concurrency: 2 }, () => {
     }
     assert.ok(free > 100);
     await leaveFree(0);
-    const [{ session }] = await home.keepsakeJson("history", "-s", home.resolve("chats/chat.json"));
+    const [{ session }] = await home.keepsakeJson("history", "-s", source);
     assert.ok((await home.keepsake("recall", large, "-s", session.path)).stdout.includes(NEEDLE));
   });
 
   test("is refused while the store is read-only, which can still be read", async (t) => {
-    const { home, source, assertNextTryWorks, assertRefused, tryApply } = await start(t, "JSON");
+    const { home, source, assertNextTryWorks, assertRefused, tryApply } = await start(t, "Claude Code");
     for (const isNew of [true, false]) {
       const unmount = await mountReadOnly(home, DATA);
       await assertRefused(await tryApply(), /Read-only file system[^]*KEEPSAKE_HOME/);

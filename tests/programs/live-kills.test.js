@@ -2,6 +2,7 @@
 import assert from "node:assert/strict";
 import { chmodSync, existsSync, readdirSync, rmSync } from "node:fs";
 import { suite, test } from "node:test";
+import { breakNextImport } from "./rig/broken-import.js";
 import { ClaudeCode, Codex, keepsakeBinary, Opencode, until } from "./rig/index.js";
 import { PINNED, startLive } from "./rig/live.js";
 import { ended, leftovers, runTraced, stepsTaken, traced, wasKilled } from "./rig/steps.js";
@@ -98,6 +99,17 @@ suite("a hand-over that is killed", { concurrency: true }, () => {
       assert.deepEqual(leftovers(home), []);
     });
   }
+
+  test("in the middle of opencode's import is taken back, or else completed by the finisher", async (t) => {
+    const { home, apply, round } = await start(t, Opencode);
+    for (const withKeepsake of [false, true]) {
+      breakNextImport(home, { withKeepsake });
+      const phase = await round(async () => {
+        assert.equal((await home.keepsake(...apply, { check: false })).code, withKeepsake ? "SIGKILL" : 1);
+      });
+      assert.equal(phase, withKeepsake ? "done" : "failed");
+    }
+  });
 
   test("inside Claude Code's plugin leaves the old history, at each step", async (t) => {
     const { home, apply, round } = await start(t, ClaudeCode);

@@ -3,7 +3,7 @@
 use std::path::PathBuf;
 
 use jiff::Timestamp;
-use keepsake_core::plan::Decision;
+use keepsake_core::plan::{Action, Decision};
 use keepsake_core::{ItemId, NativeCompaction, State, text};
 use serde::{Deserialize, Serialize};
 
@@ -288,7 +288,15 @@ impl Engine {
             target.state != State::Ended
                 || target.session.items.iter().any(|item| item.age == 0 && item.kind.is_from_model())
         };
+        // A file appears whole. In the source's own database, a session can stop short of its last item.
+        let is_short = |target: &Snapshot| {
+            let decisions = compaction.id.and_then(|id| self.decisions(id).ok()).unwrap_or_default();
+            let last = decisions.iter().rfind(|decision| decision.action == Action::Keep);
+            target.location.path == snapshot.location.path
+                && last.is_some_and(|last| target.session.index_of(last.id).is_none())
+        };
         let phase = match target.map(|target| (target, target.session.digest().map(|(_, id)| id) == compaction.id)) {
+            Some((target, _)) if is_abandoned && is_short(target) => Phase::Failed,
             Some((target, true)) if compaction.session.is_some() && !is_in_use(target) => Phase::AwaitingResume,
             Some((_, true)) => Phase::Done,
             Some((target, false)) if !is_abandoned && !target.session.items.is_empty() => Phase::Done,
