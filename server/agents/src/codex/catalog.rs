@@ -52,9 +52,10 @@ impl Catalog {
             dated.map(|entry| entry.path()).max().map(stamp)
         });
         let watched: Vec<_> = folders.take(4).chain([stamp(index.clone())]).collect();
-        let is_settled =
-            watched.iter().all(|(_, time)| !time.is_some_and(|it| it.elapsed().is_ok_and(|age| age < CLOCK_TICK)));
-        let mut rollouts = store.rollouts(false);
+        let is_old = |time: &Option<SystemTime>| !time.is_some_and(|it| it.elapsed().is_ok_and(|age| age < CLOCK_TICK));
+        let are_folders_old = watched.iter().all(|(_, time)| is_old(time));
+        let (starting, mut rollouts): (Vec<_>, _) = store.rollouts(false).into_iter().partition(Rollout::is_starting);
+        let is_settled = are_folders_old && starting.is_empty();
         rollouts.sort_by_cached_key(Rollout::recency);
         let newest = rollouts.into_iter().map(|rollout| (rollout.thread.clone(), rollout)).collect();
         Self { home: store.home.clone(), watched, is_settled, newest, names: names(&index).unwrap_or_default() }

@@ -184,6 +184,6 @@ impl Reader for RolloutReader {
     }
 
     fn compactions(&mut self) -> Result<Vec<NativeCompaction>> {
-        Ok(self.thread().and_then(|mut thread| thread.whole()).context(|| self.cannot_read())?.compactions)
+        self.thread().and_then(|mut thread| thread.compactions()).context(|| self.cannot_read())
     }
 }

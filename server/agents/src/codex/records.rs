@@ -2,8 +2,9 @@
 
 use std::borrow::Cow;
 use std::path::PathBuf;
+use std::sync::LazyLock;
 
-use memchr::memmem;
+use memchr::memmem::{self, Finder};
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 use serde_json::value::RawValue;
@@ -40,20 +41,37 @@ pub fn inspect<T>(line: &[u8], mut view: impl FnMut(&Record<'_>) -> Option<T>) -
     found
 }
 
-/// Whether a line is surely just the interface's copy of an item. These are a third of a file, and are not parsed.
-pub fn is_for_display(line: &[u8]) -> bool {
-    const OPENING: &[u8] = br#""type":"event_msg","payload":{"type":""#;
+/// What a line surely holds, as far as its start tells.
+#[derive(PartialEq)]
+pub enum Glance {
+    /// The interface's copy of an item. These are a third of a file.
+    ForDisplay,
+    ResponseItem,
+    Unknown,
+}
+
+pub fn glance(line: &[u8]) -> Glance {
     const COPIES: [&[u8]; 6] =
         [b"item_completed", b"exec_command_", b"patch_apply_", b"mcp_tool_call_", b"agent_", b"user_message"];
+    static PAYLOAD: LazyLock<Finder<'_>> = LazyLock::new(|| Finder::new(br#","payload":{"type":""#));
+    static NEXT_RECORD: LazyLock<Finder<'_>> = LazyLock::new(|| Finder::new(br#"{"timestamp":"#));
     let head = &line[..line.len().min(400)];
-    let Some(at) = memmem::find(head, OPENING) else { return false };
-    let rest = &head[at + OPENING.len()..];
-    COPIES.iter().any(|name| rest.starts_with(name))
-        && [&b"SubAgentActivity"[..], b"ContextCompaction"].iter().all(|name| memmem::find(rest, name).is_none())
-        // A crash can join another record to this line, or overwrite the start of the next.
-        && memchr::memchr_iter(b'{', &head[..at]).count() == 1
-        && memmem::find(&line[at..], br#"{"timestamp":"#).is_none()
-        && memchr::memchr(0, line).is_none()
+    let Some(at) = PAYLOAD.find(head) else { return Glance::Unknown };
+    let (envelope, payload) = (&head[..at], &head[at + PAYLOAD.needle().len()..]);
+    let is_copy = || {
+        COPIES.iter().any(|name| payload.starts_with(name))
+            && [&b"SubAgentActivity"[..], b"ContextCompaction"].iter().all(|name| memmem::find(payload, name).is_none())
+    };
+    let glance = match envelope {
+        _ if envelope.ends_with(br#""type":"response_item""#) => Glance::ResponseItem,
+        _ if envelope.ends_with(br#""type":"event_msg""#) && is_copy() => Glance::ForDisplay,
+        _ => return Glance::Unknown,
+    };
+    // A crash can join another record to this line, or overwrite the start of the next.
+    let is_alone = memchr::memchr_iter(b'{', envelope).count() == 1
+        && NEXT_RECORD.find(&line[at..]).is_none()
+        && memchr::memchr(0, line).is_none();
+    if is_alone { glance } else { Glance::Unknown }
 }
 
 /// The first `session_meta` of a file. Later ones are replayed from a parent.

@@ -44,6 +44,12 @@ impl Rollout {
         is_id(thread).then(|| Self { path: path.to_owned(), thread: thread.to_owned(), revert: revert.map(Into::into) })
     }
 
+    /// Codex creates a revert's file a moment before it writes the first record. Until then the older file stands.
+    pub fn is_starting(&self) -> bool {
+        let is_young = || self.path.metadata().ok()?.modified().ok()?.elapsed().ok().map(|age| age.as_secs() < 10);
+        self.revert.is_some() && is_young() == Some(true) && listing(&self.path).is_none()
+    }
+
     /// A revert's id grows with time, which the local time in the name may not. Codex prefers an unpacked copy.
     pub fn recency(&self) -> impl Ord + use<> {
         (self.revert.clone(), !is_compressed(&self.path))
@@ -104,6 +110,7 @@ impl Store {
     /// The newest file of each thread. An archived thread is found only by its id.
     pub fn find(&self, scope: Scope<'_>) -> Vec<Location> {
         let mut rollouts = self.rollouts(matches!(scope, Scope::IdPrefix(_)));
+        rollouts.retain(|rollout| !rollout.is_starting());
         rollouts.sort_by_cached_key(|rollout| std::cmp::Reverse((rollout.thread.clone(), rollout.recency())));
         rollouts.dedup_by(|a, b| a.thread == b.thread);
         rollouts.retain(|rollout| scope.holds(&rollout.thread, || listing(&rollout.path)?.cwd));

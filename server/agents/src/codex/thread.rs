@@ -4,7 +4,7 @@ use std::io::{self, Read, Seek, SeekFrom};
 use std::ops::ControlFlow;
 use std::path::{Path, PathBuf};
 
-use keepsake_core::Problem;
+use keepsake_core::{NativeCompaction, Problem};
 use serde_json::Value;
 
 use super::records::{self, Base, Compacted, Meta};
@@ -126,11 +126,11 @@ impl Thread {
         Ok(window)
     }
 
-    /// The newest window, having seen every record before it.
-    pub fn whole(&mut self) -> io::Result<Window> {
+    pub fn compactions(&mut self) -> io::Result<Vec<NativeCompaction>> {
         let mut window = self.empty_window();
+        window.skips_items = true;
         self.replay(&mut window, Position::default(), self.end(), |_| false)?;
-        Ok(window)
+        Ok(window.compactions)
     }
 
     fn empty_window(&self) -> Window {

@@ -14,7 +14,7 @@ use serde_json::{Value, json};
 
 use super::effects::{self, Running};
 use super::items;
-use super::records::{self, Compacted, Event, Record, ResponseItem, Tokens, TurnContext, Usage};
+use super::records::{self, Compacted, Event, Glance, Record, ResponseItem, Tokens, TurnContext, Usage};
 use crate::jsonl;
 
 /// Measured on large tool results, for the GPT-5 models.
@@ -31,6 +31,8 @@ pub struct Position {
 pub struct Window {
     /// Whether a record of an unknown kind looked like a message.
     pub has_unknown_messages: bool,
+    /// Only the compactions are wanted.
+    pub skips_items: bool,
     entries: Vec<Entry>,
     occurrences: FxHashMap<ItemId, u32>,
     /// The length of each item's record, by its file and ordinal.
@@ -91,8 +93,10 @@ impl Window {
     }
 
     pub fn read_line(&mut self, line: &[u8], at: Position) {
-        if records::is_for_display(line) {
-            return;
+        match records::glance(line) {
+            Glance::ForDisplay => return,
+            Glance::ResponseItem if self.skips_items => return self.note_item(),
+            _ => {}
         }
         let mut is_understood = true;
         let problem = jsonl::parse_line(&jsonl::clean(line), at.offset, |record, _| {
@@ -126,9 +130,8 @@ impl Window {
             "response_item" if self.is_repeat(record, at) => {}
             "response_item" => {
                 self.add(record.payload?, record, at)?;
-                self.turn.has_items = true;
                 self.has_items_before_turns |= !self.turn.has_started && self.newest().is_some();
-                self.name_trigger("auto");
+                self.note_item();
             }
             "compacted" => self.compact(record, at)?,
             "event_msg" => record.payload().into_iter().for_each(|event| self.event(event, record, at)),
@@ -144,6 +147,11 @@ impl Window {
             _ => self.has_unknown_messages |= record.payload.is_some_and(|it| it.get().contains("\"role\"")),
         }
         Some(())
+    }
+
+    fn note_item(&mut self) {
+        self.turn.has_items = true;
+        self.name_trigger("auto");
     }
 
     fn add(&mut self, raw: &RawValue, record: &Record<'_>, at: Position) -> Option<()> {

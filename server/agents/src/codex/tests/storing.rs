@@ -39,6 +39,16 @@ fn a_reader_follows_its_thread_through_reverts_archiving_and_compression() {
 }
 
 #[test]
+fn a_revert_counts_from_its_first_record() {
+    let home = Home::new();
+    home.write("a", &numbered(0, &[meta("a", json!({})), message("user", "1")]));
+    let (mut reader, reverted) = (home.open("a"), home.write("a_r1", &[]));
+    assert_eq!((reader.refresh().unwrap().unwrap().items.len(), home.read("a").items.len()), (1, 1));
+    append(&reverted, &heir("a", 2, "2"));
+    assert_eq!(reader.refresh().unwrap().unwrap().items.len(), 3);
+}
+
+#[test]
 fn a_missing_or_circular_start_is_reported() {
     for base in ["gone", "a"] {
         let home = Home::new();
