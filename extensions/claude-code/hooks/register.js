@@ -66,6 +66,8 @@ export function register(on) {
 
   on("turn.complete", async ($, e, next) => {
     if (!e.agentId) isMidTurn = false;
+    // If keepsake did not answer, the next poll asks again.
+    if (!listening.bell) listening.session = "";
     return next(e);
   });
 

@@ -4,10 +4,11 @@ use std::fs::Metadata;
 use std::path::{Path, PathBuf};
 use std::time::SystemTime;
 
+use keepsake_core::secrets::Redactor;
 use keepsake_core::{Capabilities, Item, NativeCompaction, Session, State};
 
 use crate::setup::{Kit, Setup, ToolCall, Wrapping};
-use crate::{Context, Environment, LiveRoute, Result, platform};
+use crate::{Context, Environment, LiveRoute, Result, files};
 
 pub trait Agent: Sync {
     /// The name in commands and JSON.
@@ -56,8 +57,7 @@ pub trait Agent: Sync {
 
     /// Makes a verified draft a session of the agent's, with the working state that belongs to it. All or nothing.
     fn publish(&self, _environment: &Environment, _successor: &Successor<'_>, draft: &Draft) -> Result<Location> {
-        platform::write_new(&draft.path, &draft.bytes)?;
-        Location::of_file(self.name(), draft.id.clone(), draft.path.clone())
+        draft.write(self.name())
     }
 
     /// The words of the command that resumes a draft, when run in the session's folder.
@@ -111,10 +111,14 @@ pub trait Reader: Send {
     fn refresh(&mut self) -> Result<Option<Session>>;
 
     /// The window as it stood before the agent's `back`th newest finished compaction, counting from 1.
-    fn earlier(&mut self, back: usize) -> Result<Option<Session>>;
+    fn earlier(&mut self, _back: usize) -> Result<Option<Session>> {
+        Ok(None)
+    }
 
     /// Every compaction in the agent's store for this session, oldest first. This may scan the whole store.
-    fn compactions(&mut self) -> Result<Vec<NativeCompaction>>;
+    fn compactions(&mut self) -> Result<Vec<NativeCompaction>> {
+        Ok(Vec::new())
+    }
 }
 
 #[derive(Clone, Copy, Debug)]
@@ -185,6 +189,8 @@ pub struct Successor<'a> {
     pub history: &'a [Item],
     /// Our estimate of the first request, for agents that want a figure in place of the stale one.
     pub tokens: u64,
+    /// For the source's working state that lies outside its history.
+    pub redactor: &'a Redactor,
 }
 
 /// A session in its agent's format, not yet published.
@@ -193,4 +199,11 @@ pub struct Draft {
     pub id: String,
     pub path: PathBuf,
     pub bytes: Vec<u8>,
+}
+
+impl Draft {
+    pub(crate) fn write(&self, agent: &'static str) -> Result<Location> {
+        files::write_new(&self.path, &self.bytes)?;
+        Location::of_file(agent, self.id.clone(), self.path.clone())
+    }
 }

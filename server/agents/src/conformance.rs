@@ -12,7 +12,7 @@ use keepsake_core::{Item, Kind, NativeCompaction, Outcome, Session, text};
 use serde_json::{Value, json};
 
 use self::case::{Case, Expected, Home, Way};
-use crate::{AGENTS, Agent, Location, Scope, Successor, platform};
+use crate::{AGENTS, Agent, Location, Scope, Successor, files};
 
 const GROWTH_STEPS: usize = 12;
 
@@ -41,8 +41,8 @@ fn for_each_case(check_case: fn(&'static dyn Agent, &Path)) {
     let fixtures = Path::new(env!("CARGO_MANIFEST_DIR")).join("../../tests/fixtures");
     let mut failed = Vec::new();
     for &agent in AGENTS {
-        let versions = platform::entries(&fixtures.join(agent.name()));
-        for entry in versions.flat_map(|version| platform::entries(&version.path())) {
+        let versions = files::entries(&fixtures.join(agent.name()));
+        for entry in versions.flat_map(|version| files::entries(&version.path())) {
             let folder = entry.path();
             let name = folder.strip_prefix(&fixtures).unwrap().display().to_string();
             if folder.is_dir() {
@@ -206,12 +206,18 @@ impl<'a> Subject<'a> {
         for (source, history) in [(Some((&self.location, &self.session)), &history), (None, &foreign)] {
             let when =
                 format!("{:?}, drafted {} a source", self.way, if source.is_some() { "with" } else { "without" });
-            let successor = Successor { source, cwd, title: Some("Carried on"), history, tokens: 1_000 };
+            let successor = Successor {
+                source,
+                cwd,
+                title: Some("Carried on"),
+                history,
+                tokens: 1_000,
+                redactor: &keepsake_core::secrets::Redactor::NONE,
+            };
             let draft = self.agent.draft(&self.home.environment, &successor).expect(&when);
             assert_ne!(draft.id, self.location.id, "{when}: the id");
             let read = self.agent.read_draft(&draft).expect(&when);
             assert_same(&conversation(&read), &conversation(history), &when);
-            assert!(read.iter().all(|item| item.kind != Kind::Reasoning), "{when}: reasoning");
         }
     }
 

@@ -2,7 +2,7 @@
 
 use std::path::PathBuf;
 
-use serde_json::{Value, json};
+use serde_json::Value;
 
 pub trait Hooks: Sync {
     /// What a payload means. Most mean nothing to us, and those must cost no more than this call.
@@ -17,9 +17,7 @@ pub trait Hooks: Sync {
     }
 
     /// How many bytes of a [`Reply::Context`] reach the model whole.
-    fn context_bytes(&self) -> usize {
-        9_500
-    }
+    fn context_bytes(&self) -> usize;
 }
 
 #[derive(Clone, Debug, PartialEq)]
@@ -73,27 +71,31 @@ impl Event {
 }
 
 /// The protocol of command hooks that several agents share: `hook_event_name` in, `hookSpecificOutput` out.
-pub struct CommandHooks;
+pub(crate) mod command {
+    use serde_json::{Value, json};
 
-impl Hooks for CommandHooks {
-    fn notice(&self, payload: &Value) -> Option<Notice> {
+    use super::{Event, Notice, Reply};
+
+    /// `window` is the size that the payload states, if any.
+    pub fn notice(payload: &Value, window: Option<u64>) -> Option<Notice> {
         let event = match payload["hook_event_name"].as_str()? {
             "SessionStart" if payload["source"] == "compact" => Event::StartAfterCompaction,
             "UserPromptSubmit" => Event::of_prompt(payload["prompt"].as_str()?)?,
             "PreCompact" => Event::CompactionStarting { trigger: payload["trigger"].as_str().map(str::to_owned) },
             "PostCompact" => Event::CompactionEnded,
-            "Stop" => stop(payload),
+            "Stop" => Event::Stop { window },
             _ => return None,
         };
         // A sub-agent's events name the session of its lead.
         notice_of(payload, event).filter(|_| payload["agent_id"].is_null())
     }
 
-    fn status_line(&self, payload: &Value) -> Option<Notice> {
-        notice_of(payload, stop(payload))
+    pub fn notice_of(payload: &Value, event: Event) -> Option<Notice> {
+        let transcript = payload["transcript_path"].as_str().map(Into::into);
+        Some(Notice { session: payload["session_id"].as_str()?.to_owned(), transcript, event })
     }
 
-    fn encode(&self, payload: &Value, reply: &Reply) -> Value {
+    pub fn encode(payload: &Value, reply: &Reply) -> Value {
         match reply {
             Reply::Context(text) => {
                 json!({"hookSpecificOutput": {"hookEventName": payload["hook_event_name"], "additionalContext": text}})
@@ -101,15 +103,6 @@ impl Hooks for CommandHooks {
             Reply::Answer(text) => json!({"decision": "block", "reason": text}),
         }
     }
-}
-
-fn notice_of(payload: &Value, event: Event) -> Option<Notice> {
-    let transcript = payload["transcript_path"].as_str().map(PathBuf::from);
-    Some(Notice { session: payload["session_id"].as_str()?.to_owned(), transcript, event })
-}
-
-fn stop(payload: &Value) -> Event {
-    Event::Stop { window: payload["context_window"]["context_window_size"].as_u64() }
 }
 
 #[cfg(test)]

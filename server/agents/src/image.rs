@@ -4,6 +4,7 @@ use std::sync::Arc;
 
 use base64::Engine;
 use keepsake_core::Image;
+use serde_json::{Value, json};
 
 /// A JPEG's size can come after its metadata, which is at most this long in base64.
 const HEADER_CHARACTERS: usize = 128 * 1024;
@@ -30,4 +31,13 @@ pub fn is_link(image: &Image) -> bool {
 
 pub fn to_url(image: &Image) -> String {
     if is_link(image) { image.data.to_string() } else { format!("data:{};base64,{}", image.media_type, image.data) }
+}
+
+pub fn to_anthropic_block(image: &Image) -> Value {
+    let source = match &*image.media_type {
+        _ if is_link(image) => json!({"type": "url", "url": image.data}),
+        "text/plain" => json!({"type": "text", "media_type": "text/plain", "data": image.data}),
+        media_type => json!({"type": "base64", "media_type": media_type, "data": image.data}),
+    };
+    json!({"type": if image.media_type.starts_with("image") { "image" } else { "document" }, "source": source})
 }

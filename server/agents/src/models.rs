@@ -4,9 +4,6 @@ use keepsake_core::{Window, WindowSource};
 
 const TABLE: &str = include_str!("models/table.tsv");
 
-/// The day on which the table was taken.
-pub const DATE: &str = TABLE.split_at(2).1.split_at(10).0;
-
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub struct Model {
     /// The most tokens that a request can hold.
@@ -81,7 +78,7 @@ mod tests {
 
     #[test]
     fn the_table_is_dated_and_every_row_can_be_found() {
-        DATE.parse::<jiff::civil::Date>().unwrap();
+        TABLE[2..12].parse::<jiff::civil::Date>().unwrap();
         for line in TABLE.lines().filter(|line| !line.starts_with('#')) {
             assert!(lookup(line.split('\t').next().unwrap()).is_some(), "{line}");
         }

@@ -1,15 +1,13 @@
-//! All that differs between operating systems: file modes, file identity and processes.
+//! All that differs between operating systems: file modes, file identity, locks, processes and shells.
 
-use std::fs::{self, DirBuilder, Metadata, OpenOptions};
-use std::io::{self, Write};
+use std::fs::{DirBuilder, File, Metadata, OpenOptions, TryLockError};
+use std::io;
 use std::path::{Path, PathBuf};
 
 use sysinfo::{Pid, ProcessRefreshKind, ProcessStatus, ProcessesToUpdate, System, UpdateKind};
 
-use crate::{Context, Result};
-
-/// A temporary file's name goes on with the id of the process that wrote it.
-const STAGED: &str = ".keepsake-";
+use crate::files::{cannot_write, folder_of};
+use crate::{Context, Environment, Result};
 
 /// Creates a folder and its parents for the user alone.
 pub fn create_private_folder(folder: &Path) -> io::Result<()> {
@@ -28,50 +26,6 @@ pub fn private_file() -> OpenOptions {
     options
 }
 
-/// Writes a private file that appears whole or not at all, and never replaces one.
-pub fn write_new(path: &Path, bytes: &[u8]) -> Result<()> {
-    staged(path, bytes).and_then(|file| Ok(file.persist_noclobber(path).map(drop)?)).context(|| cannot_write(path))
-}
-
-/// Replaces a file of ours with a private one, whole or not at all.
-pub fn replace(path: &Path, bytes: &[u8]) -> Result<()> {
-    staged(path, bytes).and_then(|file| Ok(file.persist(path).map(drop)?)).context(|| cannot_write(path))
-}
-
-fn cannot_write(path: &Path) -> String {
-    format!("Cannot write {}", path.display())
-}
-
-/// A private temporary file beside `path`.
-pub fn staged(path: &Path, bytes: &[u8]) -> io::Result<tempfile::NamedTempFile> {
-    let (folder, prefix) = (folder_of(path), format!("{STAGED}{}-", std::process::id()));
-    create_private_folder(folder)?;
-    remove_abandoned_beside(path);
-    let mut file = tempfile::Builder::new().prefix(&prefix).suffix(".tmp").tempfile_in(folder)?;
-    file.as_file_mut().write_all(bytes)?;
-    file.as_file().sync_data()?;
-    Ok(file)
-}
-
-/// Deletes the temporary files that killed processes of ours left beside `path`.
-pub fn remove_abandoned_beside(path: &Path) {
-    let writer = |name: &str| name.strip_prefix(STAGED)?.strip_suffix(".tmp")?.split_once('-')?.0.parse().ok();
-    for entry in entries(folder_of(path)) {
-        if entry.file_name().to_str().and_then(writer).is_some_and(|pid| process_start(pid).is_none()) {
-            _ = fs::remove_file(entry.path());
-        }
-    }
-}
-
-fn folder_of(path: &Path) -> &Path {
-    path.parent().filter(|folder| *folder != Path::new("")).unwrap_or(Path::new("."))
-}
-
-/// A folder's entries. One that is missing or unreadable has none.
-pub fn entries(folder: &Path) -> impl Iterator<Item = fs::DirEntry> + use<> {
-    fs::read_dir(folder).into_iter().flatten().flatten()
-}
-
 /// Tells a file from another that took its name, where the system can.
 pub fn file_identity(metadata: &Metadata) -> u64 {
     #[cfg(unix)]
@@ -82,6 +36,28 @@ pub fn file_identity(metadata: &Metadata) -> u64 {
         .ok()
         .and_then(|time| time.duration_since(std::time::UNIX_EPOCH).ok())
         .map_or(0, |age| age.as_secs());
+}
+
+/// Whether a process holds the lock on a file. If none does, we hold it between two system calls.
+pub fn is_locked(path: &Path) -> bool {
+    // Closing the file would not be enough: a child that another thread has just forked shares it.
+    File::open(path)
+        .is_ok_and(|file| matches!(file.try_lock_shared().map(|()| file.unlock()), Err(TryLockError::WouldBlock)))
+}
+
+pub fn is_on_path(environment: &Environment, program: &str) -> bool {
+    let name = format!("{program}{}", std::env::consts::EXE_SUFFIX);
+    let mut folders = std::env::split_paths(environment.variable("PATH").unwrap_or_default());
+    folders.any(|folder| folder.is_absolute() && folder.join(&name).is_file())
+}
+
+/// Neovim's `stdpath("data")`.
+pub fn neovim_data_folder(environment: &Environment) -> PathBuf {
+    let name = environment.variable("NVIM_APPNAME").unwrap_or("nvim");
+    match cfg!(windows) {
+        true => environment.folder("LOCALAPPDATA", "AppData/Local").join(format!("{name}-data")),
+        false => environment.folder("XDG_DATA_HOME", ".local/share").join(name),
+    }
 }
 
 /// When a running process started, in seconds since the epoch.
@@ -141,6 +117,11 @@ pub fn shell_line(words: &[String]) -> String {
     quoted.collect::<Vec<_>>().join(" ")
 }
 
+/// One command that runs `first` and, if that succeeds, `second`.
+pub fn in_sequence(first: &[String], second: &[String]) -> Vec<String> {
+    vec!["sh".to_owned(), "-c".to_owned(), format!("{} && {}", shell_line(first), shell_line(second))]
+}
+
 #[cfg(unix)]
 pub type LocalSocket = std::os::unix::net::UnixStream;
 #[cfg(not(unix))]
@@ -166,25 +147,12 @@ pub fn parent_process() -> Option<u32> {
     system.process(pid)?.parent().map(Pid::as_u32)
 }
 
-/// Replaces a file of the user's, whole or not at all. It keeps its mode, and a link to it stays a link.
-pub fn rewrite(path: &Path, bytes: &[u8]) -> Result<()> {
-    let Ok(target) = path.canonicalize() else { return replace(path, bytes) };
-    let rewrite = || {
-        // A rename would get round a file that was made read-only on purpose.
-        let mode = OpenOptions::new().append(true).open(&target)?.metadata()?.permissions();
-        let file = staged(&target, bytes)?;
-        file.as_file().set_permissions(mode)?;
-        Ok::<_, io::Error>(file.persist(&target).map(drop)?)
-    };
-    rewrite().context(|| cannot_write(path))
-}
-
 /// Makes `path` run `program`, in one step: by a link, or by a copy where links need privileges.
 pub fn link_program(program: &Path, path: &Path) -> Result<()> {
     #[cfg(unix)]
     let make = |staged: &Path| std::os::unix::fs::symlink(program, staged);
     #[cfg(not(unix))]
-    let make = |staged: &Path| fs::copy(program, staged).map(drop);
+    let make = |staged: &Path| std::fs::copy(program, staged).map(drop);
     let folder = folder_of(path);
     let link = create_private_folder(folder).and_then(|()| tempfile::Builder::new().make_in(folder, make));
     link.and_then(|link| Ok(link.persist(path)?)).context(|| cannot_write(path))
@@ -196,12 +164,6 @@ pub fn become_command(command: &mut std::process::Command) -> io::Error {
     return std::os::unix::process::CommandExt::exec(command);
     #[cfg(not(unix))]
     return command.status().map_or_else(|error| error, |status| std::process::exit(status.code().unwrap_or(1)));
-}
-
-/// Starts a command that the terminal neither hears from nor interrupts.
-pub fn start_in_background(command: &mut std::process::Command) -> io::Result<()> {
-    let null = std::process::Stdio::null;
-    in_own_group(command).stdin(null()).stdout(null()).stderr(null()).spawn().map(drop)
 }
 
 /// Ends a child and all that it started, since an agent's launcher often runs the real program as its own child.

@@ -15,7 +15,8 @@ pub fn effects(line: &str, cwd: Option<&Path>) -> Vec<Effect> {
     for pipeline in pipelines(line) {
         let Some((first, filters)) = pipeline.split_first() else { continue };
         if let ("cd", [folder]) = (first.program(), first.arguments()) {
-            cwd = Some(absolute(folder, cwd.as_deref())).filter(|path| path.len() <= LONGEST_FOLDER).map(Into::into);
+            let is_known = |path: &String| is_literal(folder) && folder != "-" && path.len() <= LONGEST_FOLDER;
+            cwd = Some(absolute(folder, cwd.as_deref())).filter(is_known).map(Into::into);
             continue;
         }
         let resolve = |path: &&str| is_literal(path).then(|| absolute(path, cwd.as_deref()));
@@ -36,6 +37,16 @@ pub fn effects(line: &str, cwd: Option<&Path>) -> Vec<Effect> {
         effects.push(Effect::Command { line: line.to_owned(), exit: None });
     }
     effects
+}
+
+/// The files that a patch in the `*** Update File:` format changes.
+pub fn patch_edits(patch: &str, cwd: Option<&Path>) -> Vec<Effect> {
+    let edit = |line: &str| {
+        let (verb, path) = line.strip_prefix("*** ")?.split_once(':')?;
+        let changes = matches!(verb, "Add File" | "Update File" | "Delete File" | "Move to");
+        changes.then(|| Effect::Edit { path: absolute(path.trim(), cwd) })
+    };
+    patch.lines().filter_map(edit).collect()
 }
 
 /// A path from the root where `cwd` is known, without `.` and `..`. It does not look at the disk.
@@ -221,6 +232,7 @@ mod tests {
             ("echo 'cat a > b' | tee -a log >/dev/null", "edit /w/shop/log, command"),
             ("cat a.rs | wc -l", "command"),
             ("cat $(ls | head -1) *.rs", "command"),
+            ("cd \"$ROOT\" && cat a.rs", "whole a.rs"),
             ("echo \"é", "command"),
             ("", "command"),
         ];

@@ -10,7 +10,7 @@ use std::time::{Duration, Instant};
 use keepsake_core::text;
 use serde_json::Value;
 
-use crate::{Context, Environment, Error, Result, platform};
+use crate::{Context, Environment, Error, Result, files, platform};
 
 /// How soon a wait notices that it was cancelled.
 pub const TICK: Duration = Duration::from_millis(20);
@@ -110,7 +110,7 @@ impl<'a> Runner<'a> {
     /// A file that lasts as long as the runner.
     pub fn file(&self, name: &str, text: &str) -> Result<PathBuf> {
         let path = self.folder.path().join(name);
-        platform::write_new(&path, text.as_bytes()).map(|()| path)
+        files::write_new(&path, text.as_bytes()).map(|()| path)
     }
 
     /// Its whole output, as one JSON value.

@@ -122,7 +122,7 @@ pub enum Outcome {
 #[serde(rename_all = "camelCase")]
 pub struct Image {
     pub media_type: String,
-    /// Base64, or a URL.
+    /// Base64, a URL, or the text of a plain document.
     pub data: Arc<str>,
     /// Width and height in pixels.
     #[serde(default, skip_serializing_if = "Option::is_none")]
@@ -345,6 +345,11 @@ impl Call {
         serde_json::from_str(&self.input).ok().filter(Value::is_object)
     }
 
+    /// For formats whose input must be an object.
+    pub fn input_object(&self) -> Value {
+        self.parsed_input().unwrap_or_else(|| serde_json::json!({ "input": self.input }))
+    }
+
     /// The name and the input. Where a line each tells the values apart, they stand bare, so a command can be copied.
     fn readable(&self) -> String {
         let input = self.parsed_input().unwrap_or_default();
@@ -357,7 +362,7 @@ impl Call {
     }
 
     /// The input with one field a line and its strings unescaped.
-    pub fn readable_input(&self) -> String {
+    fn readable_input(&self) -> String {
         let Some(Value::Object(fields)) = self.parsed_input() else { return self.input.to_string() };
         let lines = fields.iter().map(|(name, value)| format!("{name}: {}", unquoted(value)));
         lines.collect::<Vec<_>>().join("\n")
@@ -378,6 +383,11 @@ fn unquoted(value: &Value) -> String {
 }
 
 impl Image {
+    /// Whether `data` can be read: a text document, or a link.
+    pub fn is_text(&self) -> bool {
+        self.media_type.starts_with("text/") || self.data.starts_with("http")
+    }
+
     pub fn label(&self) -> String {
         match self.size {
             Some((width, height)) => format!("[{}, {width}×{height}]", self.media_type),

@@ -41,6 +41,15 @@ impl Policy {
             Self::KeepVerbatim => "keep_verbatim",
         }
     }
+
+    /// What stands beside an item. The default goes unsaid.
+    pub fn badge(self) -> Option<&'static str> {
+        match self {
+            Self::SummarizeOk => None,
+            Self::KeepVerbatim => Some("pinned"),
+            other => Some(other.name()),
+        }
+    }
 }
 
 /// How much of an item stays when it is not kept whole.

@@ -45,7 +45,9 @@ impl Session {
 
     /// Whether the window holds an item's words, in the item itself or quoted in another.
     pub fn says(&self, item: &Item) -> bool {
-        self.items.iter().any(|own| own.text.contains(item.text.trim()))
+        let words = item.full_text();
+        let is_copy = |own: &Item| own.texts() == item.texts() && own.images == item.images;
+        self.items.iter().any(|own| is_copy(own) || item.images.is_empty() && own.text.contains(words.trim()))
     }
 
     pub fn index_of(&self, id: ItemId) -> Option<usize> {
@@ -93,6 +95,17 @@ pub enum WindowSource {
     Table,
     /// Raised, because a request was larger than the size from any other source.
     Usage,
+}
+
+impl WindowSource {
+    pub fn describe(self) -> &'static str {
+        match self {
+            Self::Setting => "from your settings",
+            Self::Agent => "as the agent states",
+            Self::Table => "from the model table",
+            Self::Usage => "raised to hold what was sent",
+        }
+    }
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -156,7 +169,7 @@ impl Problem {
     }
 }
 
-/// What a way of handing over can carry. The planner respects it, so the preview is exact.
+/// What a way of handing over can carry.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Capabilities {
     /// Structured calls and results.

@@ -5,7 +5,7 @@ use rustc_hash::{FxHashMap, FxHashSet};
 use crate::digest::todo_list;
 use crate::journal::likeness;
 use crate::plan::{Action, Plan, Request};
-use crate::{Checkpoint, Item, ItemId, Kind, Outcome, Policy, Task, TaskStatus, text};
+use crate::{Call, Checkpoint, Item, ItemId, Kind, Outcome, Policy, Task, TaskStatus, text};
 
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
 pub enum Fault {
@@ -66,8 +66,14 @@ fn says_the_same(item: &Item, copy: &Item) -> bool {
     let (lines, copied) = (item.text.trim().lines(), copy.text.trim().lines());
     match item.kind {
         Kind::Answer => lines.map(str::trim).eq(copied.map(str::trim)),
-        _ => lines.eq(copied),
+        _ => lines.eq(copied) && has_the_same_input(item, copy),
     }
+}
+
+/// Only strings are compared, since a number can be spelled anew.
+fn has_the_same_input(item: &Item, copy: &Item) -> bool {
+    let [input, copied] = [item, copy].map(|item| item.call.as_ref().and_then(Call::parsed_input).unwrap_or_default());
+    input.as_object().into_iter().flatten().all(|(name, value)| !value.is_string() || copied[name] == *value)
 }
 
 fn check_marks(request: &Request<'_>, plan: &Plan) -> Result<(), Fault> {
@@ -108,7 +114,7 @@ fn check_todos(request: &Request<'_>, plan: &Plan, checkpoint: &Checkpoint) -> R
     let end = folded.and_then(|decision| request.session.index_of(decision.id)).map_or(0, |index| index + 1);
     let finished_by = |end: usize| {
         let items = request.session.items[..end].iter().zip(request.treatments);
-        let allowed = items.filter(|(_, treatment)| treatment.policy != Policy::DropAlways).map(|(item, _)| item);
+        let allowed = items.filter(|(_, treatment)| !treatment.is_forbidden()).map(|(item, _)| item);
         todo_list(Vec::new(), allowed).into_iter().filter(|task| task.status == TaskStatus::Completed)
     };
     let still_finished: Vec<Task> = finished_by(request.session.items.len()).collect();

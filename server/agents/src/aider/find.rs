@@ -13,7 +13,7 @@ use keepsake_core::State;
 use super::chats::{self, Chats};
 use super::{NAME, log};
 use crate::platform::{self, Process};
-use crate::{Context, Environment, Error, Location, Result, Scope, jsonl};
+use crate::{Context, Environment, Error, Location, Result, Scope, files, jsonl};
 
 /// How the names of Aider's file and of ours start. The `.aider*` that Aider adds to `.gitignore` covers both.
 pub const FILE_STEM: &str = ".aider.chat.history";
@@ -31,7 +31,7 @@ pub fn sessions(environment: &Environment, scope: Scope<'_>) -> Vec<Location> {
         Scope::Tree(folder) => add_files(environment, folder, TREE_DEPTH, &mut files),
         Scope::Machine | Scope::IdPrefix(_) => {
             add_files(environment, &environment.cwd, TREE_DEPTH, &mut files);
-            add_files(environment, git_root(&environment.cwd), 0, &mut files);
+            add_files(environment, files::repository_root(&environment.cwd), 0, &mut files);
             files.extend(running());
         }
     }
@@ -44,7 +44,7 @@ fn add_files(environment: &Environment, top: &Path, depth: usize, files: &mut BT
     files.extend(named.and_then(|name| top.join(name).canonicalize().ok()));
     let mut level = vec![top.to_owned()];
     for _ in 0..=depth {
-        for entry in std::mem::take(&mut level).iter().flat_map(|folder| platform::entries(folder)) {
+        for entry in std::mem::take(&mut level).iter().flat_map(|folder| files::entries(folder)) {
             let name = entry.file_name();
             let name = name.to_string_lossy();
             if name.starts_with(FILE_STEM) && name.ends_with(".md") {
@@ -118,9 +118,5 @@ pub fn history_file(process: &Process) -> Option<PathBuf> {
     let mut words = process.arguments.iter().skip_while(|word| !word.starts_with(FILE_FLAG));
     let named =
         words.next().and_then(|flag| flag[FILE_FLAG.len()..].strip_prefix('=').or(words.next().map(String::as_str)));
-    Some(named.map_or_else(|| git_root(cwd).join(format!("{FILE_STEM}.md")), |named| cwd.join(named)))
-}
-
-fn git_root(folder: &Path) -> &Path {
-    folder.ancestors().find(|folder| folder.join(".git").exists()).unwrap_or(folder)
+    Some(named.map_or_else(|| files::repository_root(cwd).join(format!("{FILE_STEM}.md")), |named| cwd.join(named)))
 }

@@ -68,10 +68,6 @@ impl Reader for ChatReader {
         self.read().context(|| format!("Cannot read {}", self.follower.path().display()))
     }
 
-    fn earlier(&mut self, _back: usize) -> Result<Option<Session>> {
-        Ok(None)
-    }
-
     /// Only a failed summary leaves a trace.
     fn compactions(&mut self) -> Result<Vec<NativeCompaction>> {
         let mut fresh =

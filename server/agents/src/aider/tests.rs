@@ -67,7 +67,14 @@ fn written_text_reads_back_exactly() {
         ["/clear", "two spaces  \n\n#### x\n> y\n", "a\r\nb\rc\u{2028}# d\r", " # one\n# two\n> keepsake: prompt"];
     let kinds = [Kind::Prompt, Kind::Answer, Kind::Instructions];
     let history: Vec<_> = kinds.iter().flat_map(|kind| awkward.map(|text| Item::new(*kind, &[], text))).collect();
-    let successor = Successor { source: None, cwd: Path::new("."), title: None, history: &history, tokens: 0 };
+    let successor = Successor {
+        source: None,
+        cwd: Path::new("."),
+        title: None,
+        history: &history,
+        tokens: 0,
+        redactor: &keepsake_core::secrets::Redactor::NONE,
+    };
     let read = Aider.read_draft(&write::draft(&successor).unwrap()).unwrap();
     let view = |items: &[Item]| items.iter().map(|item| (item.kind, item.text.clone())).collect::<Vec<_>>();
     assert_eq!(view(&read), view(&history));
@@ -90,7 +97,14 @@ fn a_successor_is_listed_and_launched_like_its_source_and_stays_one_session() {
         let session = Aider.open(&environment, &location).refresh().unwrap().unwrap();
         assert_eq!(session.items[1].effects, [Effect::Edit { path: folder.join("a b.py").display().to_string() }]);
         let source = Some((&location, &session));
-        let successor = Successor { source, cwd: &folder, title: None, history: &session.items, tokens: 0 };
+        let successor = Successor {
+            source,
+            cwd: &folder,
+            title: None,
+            history: &session.items,
+            tokens: 0,
+            redactor: &keepsake_core::secrets::Redactor::NONE,
+        };
         let draft = Aider.draft(&environment, &successor).unwrap();
         assert_eq!(
             Aider.resume_command(&successor, &draft).unwrap()[3..].join("|"),

@@ -98,7 +98,7 @@ pub fn kind_of_user_text(text: &str, is_meta: bool) -> Kind {
             between(start, "<command-args>", "</command-args>").is_some_and(|arguments| !arguments.trim().is_empty());
         // A command that expands to a prompt starts with its message, and is a request even without arguments.
         let is_request = has_arguments || start.starts_with("<command-message>");
-        if is_request && !OUR_COMMANDS.iter().any(|ours| command.starts_with(ours)) {
+        if is_request && !command.split(':').next().is_some_and(|name| OUR_COMMANDS.contains(&name)) {
             Kind::Prompt
         } else {
             Kind::Injected

@@ -6,7 +6,7 @@ use jiff::{SignedDuration, Timestamp};
 use serde_json::{Value, json};
 
 use super::{NAME, store};
-use crate::{Environment, Location, Result, jsonl, platform};
+use crate::{Environment, Location, Result, files, jsonl};
 
 pub const STEPS: usize = 5;
 /// The prompt that is worth pinning.
@@ -26,7 +26,7 @@ pub fn write(environment: &Environment, steps: usize) -> Result<Location> {
     let turns: [fn(&mut Demo<'_>) -> Result<()>; STEPS] = [explore, state_rule, implement, test, finish];
     turns.iter().take(steps).try_for_each(|turn| turn(&mut demo))?;
     let path = store::projects(environment).join(store::encode(&environment.cwd)).join(format!("{ID}.jsonl"));
-    platform::replace(&path, &demo.bytes)?;
+    files::replace(&path, &demo.bytes)?;
     Location::of_file(NAME, ID.to_owned(), path)
 }
 
@@ -137,7 +137,7 @@ impl Demo<'_> {
                  amount = rule.{verb}(amount, limit={number})\n    return amount\n\n\n"
             );
         }
-        platform::replace(&path, source.as_bytes())?;
+        files::replace(&path, source.as_bytes())?;
         let numbered: Vec<String> = source.lines().zip(1..).map(|(line, number)| format!("{number}\t{line}")).collect();
         self.call("Read", &json!({"file_path": path.to_string_lossy()}), &numbered.join("\n"), false);
         Ok(())

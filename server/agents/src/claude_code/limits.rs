@@ -57,8 +57,7 @@ pub fn window(environment: &Environment, session: &Session, asked_for_large: boo
 pub fn compacts_at(environment: &Environment, session: &Session, window: u64) -> Option<u64> {
     let variables = Variables::of(environment, session);
     let chosen = variables.get("CLAUDE_CODE_AUTO_COMPACT_WINDOW").and_then(|tokens| tokens.parse::<u64>().ok());
-    let version: Vec<u32> =
-        session.version.iter().flat_map(|version| version.split('.')).filter_map(|part| part.parse().ok()).collect();
+    let version = super::version_numbers(session);
     let waits_for_overflow =
         chosen.is_none() && version[..] >= [2, 1, 358][..] && is_older_than(session.model.as_deref(), (4, 6));
     if waits_for_overflow || variables.is_on("DISABLE_AUTO_COMPACT") || variables.is_on("DISABLE_COMPACT") {

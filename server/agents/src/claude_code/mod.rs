@@ -4,6 +4,7 @@ mod attachment;
 mod branch;
 mod content;
 pub mod demo;
+mod hooks;
 mod limits;
 mod module;
 mod reader;
@@ -25,11 +26,15 @@ use std::path::{Path, PathBuf};
 use keepsake_core::{Item, Session, State};
 
 use crate::setup::{Kit, Setup, ToolCall, Wrapping};
-use crate::{Agent, Draft, Environment, Location, Program, Reader, Result, Scope, Successor, platform};
+use crate::{Agent, Draft, Environment, Location, Program, Reader, Result, Scope, Successor};
 
 const NAME: &str = "claude-code";
 
 pub struct ClaudeCode;
+
+fn version_numbers(session: &Session) -> Vec<u32> {
+    session.version.iter().flat_map(|version| version.split('.')).filter_map(|part| part.parse().ok()).collect()
+}
 
 impl Agent for ClaudeCode {
     fn name(&self) -> &'static str {
@@ -98,10 +103,9 @@ impl Agent for ClaudeCode {
 
     fn publish(&self, environment: &Environment, successor: &Successor<'_>, draft: &Draft) -> Result<Location> {
         if let Some((source, _)) = successor.source {
-            write::copy_tasks(environment, &source.id, &draft.id)?;
+            write::copy_tasks(environment, &source.id, &draft.id, successor.redactor)?;
         }
-        platform::write_new(&draft.path, &draft.bytes)?;
-        Location::of_file(NAME, draft.id.clone(), draft.path.clone())
+        draft.write(NAME)
     }
 
     fn resume_command(&self, successor: &Successor<'_>, draft: &Draft) -> Option<Vec<String>> {
@@ -115,7 +119,7 @@ impl Agent for ClaudeCode {
     }
 
     fn hooks(&self) -> Option<&'static dyn crate::hooks::Hooks> {
-        Some(&crate::hooks::CommandHooks)
+        Some(&Self)
     }
 
     fn copies(&self, environment: &Environment, location: &Location) -> Vec<PathBuf> {

@@ -38,7 +38,7 @@ impl PluginRoute for Module {
 
     fn why_silent(&self, session: &Session) -> String {
         let version = session.version.as_deref().unwrap_or_default();
-        let numbers: Vec<u32> = version.split('.').filter_map(|part| part.parse().ok()).collect();
+        let numbers = super::version_numbers(session);
         match !numbers.is_empty() && numbers[..] < FIRST_WITH_MODULES[..] {
             true => format!("Claude Code {version} is too old for plugin modules: update it."),
             false => "keepsake's plugin does not run in this Claude Code: run `keepsake setup claude-code` and then \

@@ -4,7 +4,7 @@ use keepsake_core::State;
 use serde::Deserialize;
 
 use super::store;
-use crate::{Environment, Location, platform};
+use crate::{Environment, Location, files, platform};
 
 /// Start times are rounded, and derived from the time of boot.
 const CLOCK_SLACK_SECONDS: u64 = 5;
@@ -27,7 +27,7 @@ impl Registration {
 }
 
 fn registrations(environment: &Environment) -> Vec<Registration> {
-    let files = platform::entries(&store::config_folder(environment).join("sessions")).map(|entry| entry.path());
+    let files = files::entries(&store::config_folder(environment).join("sessions")).map(|entry| entry.path());
     // The `.key` files beside them are private.
     let files = files.filter(|path| path.extension().is_some_and(|ending| ending == "json"));
     files.filter_map(|path| serde_json::from_slice(&std::fs::read(path).ok()?).ok()).collect()

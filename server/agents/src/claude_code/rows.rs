@@ -12,7 +12,7 @@ use std::sync::Arc;
 use keepsake_core::{Item, ItemId, Kind, Outcome, Session, WindowBuilder, secrets};
 use rustc_hash::{FxHashMap, FxHashSet};
 use serde::{Deserialize, Serialize};
-use serde_json::{Value, json};
+use serde_json::Value;
 
 use crate::{Context, Draft, Error, Result, Successor, jsonl};
 
@@ -144,7 +144,7 @@ impl Rows {
         let calls = items.iter().filter_map(|item| Some((item, item.call.as_ref()?)));
         let (tool_uses, tool_results): (Vec<_>, Vec<_>) = calls
             .map(|(item, call)| {
-                let input = call.parsed_input().unwrap_or_else(|| json!({"input": call.input}));
+                let input = call.input_object();
                 let is_error = call.outcome == Outcome::Failed;
                 (
                     ToolUse { tool_use_id: call.id.clone(), tool: call.name.clone(), input },

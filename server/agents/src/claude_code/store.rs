@@ -7,7 +7,7 @@ use std::path::{Path, PathBuf};
 use memchr::memmem;
 
 use super::NAME;
-use crate::platform::entries;
+use crate::files::entries;
 use crate::{Environment, Location, Result, Scope};
 
 const LONGEST_FOLDER_NAME: usize = 200;

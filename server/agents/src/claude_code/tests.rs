@@ -151,7 +151,8 @@ fn a_registration_counts_only_while_its_process_runs() {
     let state = |started_at: u64, status: &str| {
         let registration =
             json!({"pid": std::process::id(), "sessionId": "one", "startedAt": started_at, "status": status});
-        platform::replace(&home.path().join(".claude/sessions/1.json"), registration.to_string().as_bytes()).unwrap();
+        crate::files::replace(&home.path().join(".claude/sessions/1.json"), registration.to_string().as_bytes())
+            .unwrap();
         ClaudeCode.states(&Environment::at(home.path()), &[(&location, false)])[0]
     };
     let now = jiff::Timestamp::now().as_millisecond() as u64;

@@ -1,12 +1,13 @@
 //! Writing a history as a new transcript. Every record is built afresh, since the originals repeat their text.
 
 use jiff::Timestamp;
-use keepsake_core::{Image, Item, Kind, Outcome, secrets};
+use keepsake_core::secrets::{self, Redactor};
+use keepsake_core::{Item, Kind, Outcome};
 use serde_json::{Value, json};
 use uuid::Uuid;
 
 use super::store;
-use crate::{Context, Draft, Environment, Result, Successor, image, jsonl, platform};
+use crate::{Context, Draft, Environment, Result, Successor, files, image, jsonl};
 
 pub fn draft(environment: &Environment, successor: &Successor<'_>) -> Draft {
     let id = Uuid::new_v4().to_string();
@@ -89,7 +90,7 @@ impl Chain {
         for item in items {
             let block = match &item.call {
                 Some(call) => {
-                    let input = call.parsed_input().unwrap_or_else(|| json!({"input": call.input}));
+                    let input = call.input_object();
                     json!({"type": "tool_use", "id": call.id, "name": call.name, "input": input})
                 }
                 None => json!({"type": "text", "text": item.text}),
@@ -117,25 +118,16 @@ impl Chain {
 
 fn blocks(item: &Item) -> impl Iterator<Item = Value> {
     let text = (!item.text.is_empty()).then(|| json!({"type": "text", "text": item.text}));
-    text.into_iter().chain(item.images.iter().map(image_block))
-}
-
-fn image_block(image: &Image) -> Value {
-    let source = match &*image.media_type {
-        _ if image::is_link(image) => json!({"type": "url", "url": image.data}),
-        "text/plain" => json!({"type": "text", "media_type": "text/plain", "data": image.data}),
-        media_type => json!({"type": "base64", "media_type": media_type, "data": image.data}),
-    };
-    json!({"type": if image.media_type.starts_with("image") { "image" } else { "document" }, "source": source})
+    text.into_iter().chain(item.images.iter().map(image::to_anthropic_block))
 }
 
 /// The task list is kept by session id, outside the transcript.
-pub fn copy_tasks(environment: &Environment, from: &str, to: &str) -> Result<()> {
+pub fn copy_tasks(environment: &Environment, from: &str, to: &str, redactor: &Redactor) -> Result<()> {
     let tasks = store::config_folder(environment).join("tasks");
-    for entry in platform::entries(&tasks.join(from)).filter(|entry| entry.path().is_file()) {
+    for entry in files::entries(&tasks.join(from)).filter(|entry| entry.path().is_file()) {
         let task =
             std::fs::read_to_string(entry.path()).context(|| format!("Cannot read {}", entry.path().display()))?;
-        platform::replace(&tasks.join(to).join(entry.file_name()), secrets::redacted(&task).as_bytes())?;
+        files::replace(&tasks.join(to).join(entry.file_name()), secrets::redacted(&redactor.text(&task)).as_bytes())?;
     }
     Ok(())
 }

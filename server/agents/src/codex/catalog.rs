@@ -10,7 +10,7 @@ use rustc_hash::FxHashMap;
 use serde::Deserialize;
 
 use super::store::{Rollout, Store};
-use crate::{jsonl, platform};
+use crate::{files, jsonl};
 
 /// Two changes this close together may get the same time.
 const CLOCK_TICK: Duration = Duration::from_millis(50);
@@ -47,7 +47,7 @@ impl Catalog {
         let index = store.home.join("session_index.jsonl");
         let stamp = |path: PathBuf| (path.clone(), modified(&path));
         let folders = std::iter::successors(Some(stamp(store.sessions())), |(folder, _)| {
-            let entries = platform::entries(folder);
+            let entries = files::entries(folder);
             let dated = entries.filter(|entry| entry.file_name().as_encoded_bytes().iter().all(u8::is_ascii_digit));
             dated.map(|entry| entry.path()).max().map(stamp)
         });

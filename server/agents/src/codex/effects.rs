@@ -77,10 +77,7 @@ fn of_command(line: &str, workdir: Option<&str>, cwd: Option<&Path>) -> Vec<Effe
 }
 
 fn of_patch(patch: &str, cwd: Option<&Path>) -> Vec<Effect> {
-    const HEADINGS: [&str; 4] = ["*** Update File: ", "*** Add File: ", "*** Delete File: ", "*** Move to: "];
-    let lines = patch.split_once(PATCH_START).map_or("", |(_, body)| body).lines();
-    let paths = lines.filter_map(|line| HEADINGS.iter().find_map(|heading| line.strip_prefix(heading)));
-    paths.map(|path| Effect::Edit { path: shell::absolute(path.trim(), cwd) }).collect()
+    shell::patch_edits(patch.split_once(PATCH_START).map_or("", |(_, body)| body), cwd)
 }
 
 /// The `exec` tool runs JavaScript that calls the other tools. Its string literals show most of what it does.

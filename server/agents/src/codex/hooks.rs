@@ -4,7 +4,7 @@ use serde_json::{Value, json};
 use sha2::{Digest, Sha256};
 
 use super::{Codex, NAME};
-use crate::hooks::{CommandHooks, Hooks, Notice, Reply};
+use crate::hooks::{Hooks, Notice, Reply, command};
 use crate::platform;
 
 /// Each event, by its names in the settings and in a trust key.
@@ -23,11 +23,11 @@ const CONTEXT_TOKENS: usize = 12_000;
 
 impl Hooks for Codex {
     fn notice(&self, payload: &Value) -> Option<Notice> {
-        CommandHooks.notice(payload)
+        command::notice(payload, None)
     }
 
     fn encode(&self, payload: &Value, reply: &Reply) -> Value {
-        CommandHooks.encode(payload, reply)
+        command::encode(payload, reply)
     }
 
     fn context_bytes(&self) -> usize {

@@ -140,7 +140,7 @@ impl Agent for Codex {
                 || (name.contains(".sqlite") && (name.starts_with("thread_history_") || name.starts_with("state_")))
         };
         let shared =
-            crate::platform::entries(&store.home).filter(|it| it.file_name().to_str().is_some_and(holds_messages));
+            crate::files::entries(&store.home).filter(|it| it.file_name().to_str().is_some_and(holds_messages));
         copies.extend(shared.map(|entry| entry.path()));
         copies
     }

@@ -222,10 +222,5 @@ fn to_table(object: &Json) -> Table {
 }
 
 fn to_value(json: &Json) -> Value {
-    match json {
-        Json::Object(_) => to_table(json).into_inline_table().into(),
-        Json::Array(values) => values.iter().map(to_value).collect(),
-        Json::Number(number) => number.as_i64().unwrap_or_default().into(),
-        other => other.as_str().unwrap_or_default().into(),
-    }
+    serde::Serialize::serialize(json, toml_edit::ser::ValueSerializer::new()).expect("our settings hold no null")
 }

@@ -1,6 +1,6 @@
 //! Codex's home folder: its rollouts, thread names, writer locks and settings.
 
-use std::fs::{self, File, TryLockError};
+use std::fs::{self, File};
 use std::io::{self, Cursor, Read, Seek};
 use std::ops::ControlFlow;
 use std::path::{Path, PathBuf};
@@ -12,7 +12,7 @@ use serde_json::{Value, json};
 
 use super::NAME;
 use super::records::{self, Meta};
-use crate::{Environment, Location, Scope, jsonl, platform};
+use crate::{Environment, Location, Scope, files, jsonl, platform};
 
 /// A compressed rollout is unpacked in memory, up to this size.
 pub const UNPACKED_LIMIT: u64 = 512 << 20;
@@ -121,11 +121,9 @@ impl Store {
         rollouts.into_iter().filter_map(locate).collect()
     }
 
-    /// Whether a process holds the thread's writer lock. If none does, we hold it between two system calls.
+    /// Whether a process holds the thread's writer lock.
     pub fn is_loaded(&self, thread: &str) -> bool {
-        let Ok(lock) = File::open(self.home.join(format!("thread-writer-locks/{thread}.lock"))) else { return false };
-        // Closing the file would not be enough: a child that another thread has just forked shares it.
-        matches!(lock.try_lock_shared().map(|()| lock.unlock()), Err(TryLockError::WouldBlock))
+        platform::is_locked(&self.home.join(format!("thread-writer-locks/{thread}.lock")))
     }
 
     /// A value from `config.toml`. Older versions let the file choose a profile of its own, which comes first.
@@ -146,7 +144,7 @@ impl Store {
 }
 
 fn collect(folder: &Path, depth: u32, rollouts: &mut Vec<Rollout>) {
-    for entry in platform::entries(folder) {
+    for entry in files::entries(folder) {
         let path = entry.path();
         match Rollout::named(&path) {
             Some(rollout) => rollouts.push(rollout),

@@ -1,5 +1,6 @@
 //! Replays a rollout's records into the history that Codex would send next.
 
+use std::hash::BuildHasher;
 use std::io::{self, Read};
 use std::ops::ControlFlow;
 use std::path::PathBuf;
@@ -8,7 +9,7 @@ use jiff::Timestamp;
 use keepsake_core::{
     Effect, Item, ItemId, Kind, NativeCompaction, Problem, ProblemKind, Report, Session, WindowBuilder, WindowSource,
 };
-use rustc_hash::FxHashMap;
+use rustc_hash::{FxBuildHasher, FxHashMap};
 use serde_json::value::RawValue;
 use serde_json::{Value, json};
 
@@ -35,8 +36,8 @@ pub struct Window {
     pub skips_items: bool,
     entries: Vec<Entry>,
     occurrences: FxHashMap<ItemId, u32>,
-    /// The length of each item's record, by its file and ordinal.
-    lengths: FxHashMap<(usize, u64), usize>,
+    /// The hash of each item's record, by its file and ordinal.
+    hashes: FxHashMap<(usize, u64), u64>,
     running: Running,
     turn: Turn,
     /// Whether the model has written items that no count covers yet.
@@ -111,13 +112,13 @@ impl Window {
 
     /// Whether a line was written twice. A number that two different records share only upsets Codex's index.
     fn is_repeat(&mut self, record: &Record<'_>, at: Position) -> bool {
-        let length = record.payload.map_or(0, |payload| payload.get().len());
-        let Some(earlier) = record.ordinal.and_then(|ordinal| self.lengths.insert((at.file, ordinal), length)) else {
+        let hash = FxBuildHasher.hash_one(record.payload.map(RawValue::get));
+        let Some(earlier) = record.ordinal.and_then(|ordinal| self.hashes.insert((at.file, ordinal), hash)) else {
             return false;
         };
         let message = format!("The record at byte {} has the number of an earlier one", at.offset);
         Problem::damage(self.shown(at), message).add_to(&mut self.problems);
-        earlier == length
+        earlier == hash
     }
 
     fn shown(&self, at: Position) -> Option<u64> {
@@ -212,7 +213,7 @@ impl Window {
         });
         let replaced = std::mem::take(&mut self.entries);
         self.occurrences.clear();
-        self.lengths.clear();
+        self.hashes.clear();
         self.world_states.clear();
         self.problems.clear();
         (self.overflow, self.estimate, self.is_responding) = (None, None, false);

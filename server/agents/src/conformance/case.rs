@@ -7,7 +7,7 @@ use std::path::{Path, PathBuf};
 use serde::Deserialize;
 use serde_json::Value;
 
-use crate::{Environment, platform};
+use crate::{Environment, files};
 
 #[derive(Deserialize)]
 #[serde(deny_unknown_fields, rename_all = "camelCase")]
@@ -85,7 +85,7 @@ impl Case {
 /// Returns the files that it copied.
 fn place(from: &Path, to: &Path) -> Vec<PathBuf> {
     if from.is_dir() {
-        return platform::entries(from).flat_map(|entry| place(&entry.path(), &to.join(entry.file_name()))).collect();
+        return files::entries(from).flat_map(|entry| place(&entry.path(), &to.join(entry.file_name()))).collect();
     }
     fs::create_dir_all(to.parent().unwrap()).unwrap();
     let bytes = fs::read(from).unwrap_or_else(|error| panic!("{}: {error}", from.display()));

@@ -239,7 +239,14 @@ fn compacts_cleanly(subject: &Subject<'_>, mut session: Session) -> Result<(), S
         return Err("the damage is no reason to compact".to_owned());
     }
     let source = Some((&subject.location, &session));
-    let successor = Successor { source, cwd: &environment.home, title: None, history: &[], tokens: plan.after };
+    let successor = Successor {
+        source,
+        cwd: &environment.home,
+        title: None,
+        history: &[],
+        tokens: plan.after,
+        redactor: &keepsake_core::secrets::Redactor::NONE,
+    };
     let write = |plan: &Plan| {
         let draft = agent
             .draft(environment, &Successor { history: &plan.history, ..successor })

@@ -12,7 +12,7 @@ mod write;
 use std::io::Read;
 use std::path::{Path, PathBuf};
 
-use keepsake_core::{Item, ItemId, NativeCompaction, Session, State};
+use keepsake_core::{Item, ItemId, Session, State};
 
 pub use self::pipe::{PIPE_PATH, Pipe};
 use crate::jsonl::{self, Change, Follower};
@@ -94,8 +94,7 @@ impl Agent for Json {
         if pipe::holds(&draft.path) {
             return Ok(environment.pipe.publish(draft));
         }
-        crate::platform::write_new(&draft.path, &draft.bytes)?;
-        Location::of_file(NAME, draft.id.clone(), draft.path.clone())
+        draft.write(NAME)
     }
 
     fn resume_command(&self, _successor: &Successor<'_>, _draft: &Draft) -> Option<Vec<String>> {
@@ -138,13 +137,5 @@ impl Reader for ListReader {
         let session = session(&bytes, &path)?;
         self.0.read_up_to(&mut file, length).context(cannot_read)?;
         Ok(Some(session))
-    }
-
-    fn earlier(&mut self, _back: usize) -> Result<Option<Session>> {
-        Ok(None)
-    }
-
-    fn compactions(&mut self) -> Result<Vec<NativeCompaction>> {
-        Ok(Vec::new())
     }
 }

@@ -4,7 +4,7 @@ use std::path::Path;
 use std::sync::OnceLock;
 use std::time::SystemTime;
 
-use keepsake_core::{ItemId, NativeCompaction, ProblemKind, Session};
+use keepsake_core::{ItemId, ProblemKind, Session};
 
 use super::{NAME, document, not_a_list, read};
 use crate::{Draft, Environment, Error, Location, Reader, Result, jsonl};
@@ -84,13 +84,5 @@ fn whole(bytes: &[u8]) -> Result<Session> {
 impl Reader for PipeReader {
     fn refresh(&mut self) -> Result<Option<Session>> {
         self.0.take().transpose()
-    }
-
-    fn earlier(&mut self, _back: usize) -> Result<Option<Session>> {
-        Ok(None)
-    }
-
-    fn compactions(&mut self) -> Result<Vec<NativeCompaction>> {
-        Ok(Vec::new())
     }
 }

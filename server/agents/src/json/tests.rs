@@ -25,6 +25,7 @@ fn rewritten(text: &str, change: impl FnOnce(&mut Vec<Item>)) -> String {
         title: None,
         history: &history,
         tokens: 0,
+        redactor: &keepsake_core::secrets::Redactor::NONE,
     };
     String::from_utf8(write::list(&successor)).unwrap()
 }

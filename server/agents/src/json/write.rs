@@ -114,8 +114,7 @@ impl Writer {
                 Content::Entry(json!({"type": "function_call", "call_id": id, "name": name, "arguments": input}))
             }
             Dialect::Anthropic => {
-                let input = call.parsed_input().unwrap_or_else(|| json!({"input": input}));
-                Content::Block(json!({"type": "tool_use", "id": id, "name": name, "input": input}))
+                Content::Block(json!({"type": "tool_use", "id": id, "name": name, "input": call.input_object()}))
             }
         }
     }
@@ -183,16 +182,9 @@ fn text_block(text: &str, role: &str, dialect: Dialect) -> Value {
 }
 
 fn image_block(picture: &Image, dialect: Dialect) -> Value {
-    let Image { media_type, data, .. } = picture;
     match dialect {
         Dialect::Chat => json!({"type": "image_url", "image_url": {"url": image::to_url(picture)}}),
         Dialect::Responses => json!({"type": "input_image", "image_url": image::to_url(picture)}),
-        Dialect::Anthropic if image::is_link(picture) => {
-            json!({"type": "image", "source": {"type": "url", "url": data}})
-        }
-        Dialect::Anthropic => {
-            let kind = if media_type.starts_with("image/") { "image" } else { "document" };
-            json!({"type": kind, "source": {"type": "base64", "media_type": media_type, "data": data}})
-        }
+        Dialect::Anthropic => image::to_anthropic_block(picture),
     }
 }

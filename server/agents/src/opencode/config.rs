@@ -13,6 +13,17 @@ use serde_json::value::RawValue;
 use super::record::Model;
 use crate::{Environment, jsonl};
 
+pub const INLINE_SETTINGS: &str = "OPENCODE_CONFIG_CONTENT";
+
+fn parse(text: &str) -> Option<Value> {
+    jsonc_parser::parse_to_serde_value(text, &Default::default()).ok().filter(Value::is_object)
+}
+
+pub fn inline_settings(environment: &Environment) -> crate::Result<Value> {
+    parse(environment.variable(INLINE_SETTINGS).unwrap_or("{}"))
+        .ok_or_else(|| crate::Error::new(format!("{INLINE_SETTINGS} is no JSON object")))
+}
+
 /// The most that opencode sets aside for a reply.
 const REPLY_LIMIT: u64 = 32_000;
 /// The most that it sets aside by default where a model has a separate input limit.
@@ -64,10 +75,8 @@ impl<'a> Config<'a> {
         files.extend(project.iter().chain([&&*environment.home]).flat_map(|it| files_in(&it.join(".opencode"))));
         files.extend(environment.variable("OPENCODE_CONFIG_DIR").into_iter().flat_map(|it| files_in(Path::new(it))));
         let texts = files.iter().filter(|file| file.is_file()).filter_map(|file| fs::read(file).ok());
-        let inline = environment.variable("OPENCODE_CONFIG_CONTENT").map(|text| text.as_bytes().to_vec());
-        let parse =
-            |bytes: Vec<u8>| jsonc_parser::parse_to_serde_value(&jsonl::clean(&bytes), &Default::default()).ok();
-        Self { environment, layers: texts.chain(inline).filter_map(parse).collect() }
+        let layers = texts.filter_map(|bytes| parse(&jsonl::clean(&bytes))).chain(inline_settings(environment));
+        Self { environment, layers: layers.collect() }
     }
 
     fn get(&self, keys: &[&str]) -> Option<&Value> {

@@ -18,4 +18,9 @@ impl Hooks for Opencode {
         let (Reply::Context(text) | Reply::Answer(text)) = reply;
         json!({"text": text})
     }
+
+    /// opencode sets no limit, but the text must fit its summarizer's request.
+    fn context_bytes(&self) -> usize {
+        9_500
+    }
 }

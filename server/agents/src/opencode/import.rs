@@ -11,17 +11,11 @@ use keepsake_core::{Item, text};
 use super::NAME;
 use super::database::Database;
 use super::export::Export;
-use crate::{Context, Draft, Environment, Error, Location, Result, Successor, platform};
+use crate::{Context, Draft, Environment, Error, Location, Result, Successor, files, platform};
 
 const TIMEOUT: Duration = Duration::from_secs(120);
 /// Keeps a statement within the shortest limit on a command line, which is Windows's.
 const IDS_PER_STATEMENT: usize = 200;
-
-pub fn is_installed(environment: &Environment) -> bool {
-    let mut folders = std::env::split_paths(environment.variable("PATH").unwrap_or_default());
-    folders
-        .any(|folder| folder.is_absolute() && folder.join(format!("{NAME}{}", std::env::consts::EXE_SUFFIX)).is_file())
-}
 
 /// The `opencode` program, set to work on one database from one folder.
 pub struct Importer<'a> {
@@ -58,7 +52,7 @@ impl Importer<'_> {
     /// Imports and reads the rows back: opencode skips a row whose id it knows, and still reports success.
     pub fn import(&self, draft: &Draft, export: &Export) -> Result<()> {
         // On the database's own disk, a lack of space shows here. opencode would not name it.
-        let file = platform::staged(self.database, &draft.bytes)
+        let file = files::staged(self.database, &draft.bytes)
             .context(|| format!("Cannot write a temporary file beside {}", self.database.display()))?;
         self.run(&[OsStr::new("import"), file.path().as_os_str()])?;
         match self.stored(export)? {
@@ -135,7 +129,7 @@ impl Importer<'_> {
                 break status;
             }
             if Instant::now() > deadline {
-                child.kill().and_then(|()| child.wait()).context(cannot_run)?;
+                platform::end_with_descendants(&mut child);
                 return Err(Error::new(format!("{name} did not finish in {} seconds", TIMEOUT.as_secs())));
             }
             std::thread::sleep(Duration::from_millis(20));
@@ -145,13 +139,8 @@ impl Importer<'_> {
         }
         let mut said = Vec::new();
         errors.rewind().and_then(|()| errors.take(4096).read_to_end(&mut said)).context(cannot_run)?;
-        Err(Error::new(format!("{name} failed ({status}): {}", text::one_line(&without_colours(&said), 300))))
+        // opencode colours its errors even in a file, and with `NO_COLOR`.
+        let said = anstream::adapter::strip_str(&String::from_utf8_lossy(&said)).to_string();
+        Err(Error::new(format!("{name} failed ({status}): {}", text::one_line(&said, 300))))
     }
-}
-
-/// opencode colours its errors even in a file, and with `NO_COLOR`.
-fn without_colours(said: &[u8]) -> String {
-    let said = String::from_utf8_lossy(said);
-    let mut pieces = said.split("\x1b[");
-    pieces.next().into_iter().chain(pieces.filter_map(|piece| Some(piece.split_once('m')?.1))).collect()
 }

@@ -7,7 +7,7 @@ use keepsake_core::{Item, Kind, Session};
 
 use super::database::Database;
 use super::export::Export;
-use super::import::{self, Importer, Stored};
+use super::import::{Importer, Stored};
 use super::reader::DatabaseReader;
 use super::state::{self, SessionState, Turn};
 use super::writer::Writer;
@@ -29,7 +29,7 @@ impl LiveRoute for Import {
         if !is_in_database(&location.path) {
             return unavailable("the session is an export file");
         }
-        if !import::is_installed(environment) {
+        if !platform::is_on_path(environment, NAME) {
             return unavailable("opencode is not on the PATH");
         }
         if !session.cwd.as_ref().is_some_and(|cwd| cwd.is_dir()) {

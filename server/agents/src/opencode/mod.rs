@@ -125,7 +125,6 @@ impl Agent for Opencode {
         SessionState::of(session).limits.compacts_at(window)
     }
 
-    /// The draft's path is the database where `opencode import` can put it there, and an export file otherwise.
     fn hooks(&self) -> Option<&'static dyn crate::hooks::Hooks> {
         Some(&Self)
     }
@@ -142,11 +141,12 @@ impl Agent for Opencode {
         setup::caller(call)
     }
 
+    /// The draft's path is the database where `opencode import` can put it there, and an export file otherwise.
     fn draft(&self, environment: &Environment, successor: &Successor<'_>) -> Result<Draft> {
         let writer = Writer::new_session(environment, successor);
         let id = writer.session().to_owned();
         let store = successor.source.map_or_else(|| database::default_path(environment), |(it, _)| it.path.clone());
-        let can_import = is_in_database(&store) && import::is_installed(environment) && successor.cwd.is_dir();
+        let can_import = is_in_database(&store) && platform::is_on_path(environment, NAME) && successor.cwd.is_dir();
         let path = if can_import { store } else { store.with_file_name(format!("{id}.json")) };
         Ok(Draft { id, path, bytes: writer.write(None) })
     }
@@ -159,8 +159,7 @@ impl Agent for Opencode {
         if is_in_database(&draft.path) {
             return Importer { environment, database: &draft.path, directory: successor.cwd }.publish(successor, draft);
         }
-        platform::write_new(&draft.path, &draft.bytes)?;
-        Location::of_file(NAME, draft.id.clone(), draft.path.clone())
+        draft.write(NAME)
     }
 
     fn resume_command(&self, successor: &Successor<'_>, draft: &Draft) -> Option<Vec<String>> {
@@ -173,8 +172,7 @@ impl Agent for Opencode {
             return Some(resume);
         }
         let file = std::path::absolute(&draft.path).ok()?.display().to_string();
-        let import = platform::shell_line(&[NAME.to_owned(), "import".to_owned(), file]);
-        Some(vec!["sh".to_owned(), "-c".to_owned(), format!("{import} && {}", platform::shell_line(&resume))])
+        Some(platform::in_sequence(&[NAME.to_owned(), "import".to_owned(), file], &resume))
     }
 
     fn live_route(&self) -> Option<&'static dyn LiveRoute> {

@@ -2,14 +2,14 @@
 
 use std::path::PathBuf;
 
-use serde_json::{Value, json};
+use serde_json::json;
 
+use super::config::{INLINE_SETTINGS, inline_settings};
 use super::{NAME, Opencode};
 use crate::setup::{Kit, Setup, ToolCall, Wrapping};
-use crate::{Environment, Error, Result};
+use crate::{Environment, Result};
 
 const PLUGIN_FILE: &str = "keepsake.js";
-const INLINE_SETTINGS: &str = "OPENCODE_CONFIG_CONTENT";
 
 fn plugins(environment: &Environment) -> PathBuf {
     environment.folder("XDG_CONFIG_HOME", ".config").join("opencode/plugins")
@@ -37,10 +37,7 @@ impl Setup for Opencode {
 }
 
 pub fn wrapping(kit: &Kit<'_>) -> Result<Wrapping> {
-    let given = kit.environment.variable(INLINE_SETTINGS).unwrap_or("{}");
-    let settings = jsonc_parser::parse_to_serde_value::<Value>(given, &Default::default()).ok();
-    let mut settings =
-        settings.filter(Value::is_object).ok_or_else(|| Error::new(format!("{INLINE_SETTINGS} is no JSON object")))?;
+    let mut settings = inline_settings(kit.environment)?;
     let mut plugins = settings["plugin"].as_array().cloned().unwrap_or_default();
     plugins.push(json!(kit.folder.join(PLUGIN_FILE)));
     settings["plugin"] = plugins.into();

@@ -1,12 +1,12 @@
 //! `opencode run` as a summarizer.
 
-use serde_json::{Value, json};
+use serde_json::json;
 
+use super::config::{INLINE_SETTINGS, inline_settings};
 use super::{NAME, Opencode};
 use crate::Result;
 use crate::summarizer::{Answer, Question, Runner, Summarizer};
 
-const CONFIG_VARIABLE: &str = "OPENCODE_CONFIG_CONTENT";
 const AGENT: &str = "keepsake-summarizer";
 
 impl Summarizer for Opencode {
@@ -16,14 +16,13 @@ impl Summarizer for Opencode {
 
     fn ask(&self, runner: &Runner<'_>, question: &Question<'_>) -> Result<Answer> {
         // The user's own inline settings may name the provider.
-        let inline = runner.environment.variable(CONFIG_VARIABLE).and_then(|text| serde_json::from_str(text).ok());
-        let mut config = Value::Object(inline.unwrap_or_default());
+        let mut config = inline_settings(runner.environment)?;
         config["agent"] = json!({AGENT: {"mode": "primary", "prompt": question.system, "permission": {"*": "deny"}}});
         (config["snapshot"], config["share"]) = (json!(false), json!("disabled"));
         config["compaction"] = json!({"auto": false});
 
         let mut command = runner.command();
-        command.env(CONFIG_VARIABLE, config.to_string()).env("OPENCODE_DB", ":memory:");
+        command.env(INLINE_SETTINGS, config.to_string()).env("OPENCODE_DB", ":memory:");
         command.env("OPENCODE_DISABLE_PROJECT_CONFIG", "1").env("OPENCODE_DISABLE_CLAUDE_CODE", "1");
         command.env_remove("OPENCODE_AUTO_SHARE");
         // A title saves the request that would make one up.

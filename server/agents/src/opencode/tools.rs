@@ -83,10 +83,7 @@ pub fn effects(item: &Item, input: &Value, facts: &Facts, directory: &Path) -> V
             path().map(|path| Effect::Read { path, whole })
         }
         "edit" | "multiedit" | "write" => path().map(|path| Effect::Edit { path }),
-        "apply_patch" | "patch" => {
-            let paths = field("patchText").unwrap_or_default().lines().filter_map(patched_path);
-            return paths.map(|path| Effect::Edit { path: absolute(path) }).collect();
-        }
+        "apply_patch" | "patch" => return shell::patch_edits(field("patchText").unwrap_or_default(), Some(directory)),
         "grep" | "glob" | "list" | "websearch" | "codesearch" => {
             field("pattern").or(field("query")).or(field("path")).map(|query| Effect::Search { query: query.into() })
         }
@@ -94,11 +91,6 @@ pub fn effects(item: &Item, input: &Value, facts: &Facts, directory: &Path) -> V
         _ => None,
     };
     Vec::from_iter(effect)
-}
-
-fn patched_path(line: &str) -> Option<&str> {
-    let (verb, path) = line.strip_prefix("*** ")?.split_once(':')?;
-    matches!(verb, "Add File" | "Update File" | "Delete File" | "Move to").then(|| path.trim())
 }
 
 fn task(todo: &Value) -> Option<Task> {

@@ -219,7 +219,7 @@ fn file_part(image: &Image) -> Value {
 
 fn tool_part(item: &Item, call: &Call, time: Value) -> Value {
     let facts = Facts::parse(item.native.fields.as_deref());
-    let input = call.parsed_input().unwrap_or_else(|| json!({"input": &*call.input}));
+    let input = call.input_object();
     let mut state = json!({"status": "error", "input": input, "metadata": facts, "time": time});
     match call.outcome {
         Outcome::Pending => state["error"] = INTERRUPTED.into(),

@@ -110,10 +110,17 @@ impl Checkpoint {
 /// The folder, with its final slash, that saves the most text when left off the paths. Relative paths rule that out.
 pub(super) fn common_folder(files: &[File]) -> Option<&str> {
     let paths = || files.iter().map(|file| file.path.as_str());
+    if paths().any(is_relative) {
+        return None;
+    }
     let folders = paths().take(20).filter(|path| path.starts_with('/'));
     let folders = folders.flat_map(|path| path.match_indices('/').skip(1).map(|(slash, _)| &path[..=slash]));
     let saving = |folder: &&str| folder.len() * (paths().filter(|path| path.starts_with(*folder)).count() - 1);
     folders.max_by_key(saving).filter(|folder| saving(folder) > ROOT.len())
+}
+
+fn is_relative(path: &str) -> bool {
+    !path.starts_with(['/', '~'])
 }
 
 fn render_task(task: &Task) -> String {
@@ -144,6 +151,6 @@ fn render_file(file: &File, root: Option<&str>) -> String {
 fn parse_file(line: &str, touch: Touch, root: &str) -> Option<File> {
     let (path, rest) = line.strip_prefix("- ")?.rsplit_once(" [")?;
     let (id, names) = rest.split_once(']')?;
-    let path = if path.starts_with('/') { path.to_owned() } else { format!("{root}{path}") };
+    let path = if is_relative(path) { format!("{root}{path}") } else { path.to_owned() };
     Some(File { path, touch, id: id.parse().ok()?, names: names.split_whitespace().map(str::to_owned).collect() })
 }

@@ -81,7 +81,9 @@ impl Checkpoint {
         for names in self.files.iter_mut().map(|file| &mut file.names).chain([&mut self.other_names]) {
             names.retain(|name| !text.contains(name.as_str()));
         }
-        self.todos.retain(|task| !text.contains(&task.text));
+        self.state.retain(|fact| !fact.contains(item.id.as_str()));
+        let own = todo_list(Vec::new(), [&Item { age: 0, ..item.clone() }].into_iter());
+        self.todos.retain(|task| !text.contains(&task.text) && own.iter().all(|own| own.text != task.text));
         // A model may have reworded it, so no search could clear its summary.
         self.summary = None;
     }

@@ -125,7 +125,7 @@ impl<'a> Entry<'a> {
     }
 
     pub fn is_forbidden(&self) -> bool {
-        self.treatment.policy == Policy::DropAlways
+        self.treatment.is_forbidden()
     }
 
     pub fn is_digest(&self) -> bool {

@@ -69,10 +69,11 @@ pub fn redacted(text: &str) -> String {
     Redactor::new(in_text(text).iter().map(Secret::labelled)).text(text).into_owned()
 }
 
-/// Each distinct secret in an item's text, input, effects and source record. Images and signatures are not read.
+/// Each distinct secret in an item's text, input, effects, documents and source record. Pictures and signatures are not read.
 pub fn in_item(item: &Item) -> Vec<Secret> {
     let mut found = Vec::new();
     scan(&item.text, &mut found);
+    item.images.iter().filter(|image| image.is_text()).for_each(|image| scan(&image.data, &mut found));
     for source in item.call.iter().map(|call| &call.input).chain(&item.native.record) {
         match serde_json::from_str(source) {
             Ok(json) => scan_json("", &json, &mut found),

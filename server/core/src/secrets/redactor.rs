@@ -42,6 +42,8 @@ fn escaped(text: &str) -> String {
 }
 
 impl Redactor {
+    pub const NONE: Self = Self(None);
+
     /// Takes pairs of a value and a label. The value becomes `[redacted LABEL]`. Blank values are ignored.
     pub fn new(forbidden: impl IntoIterator<Item = (String, String)>) -> Self {
         let mut all = Vec::new();
@@ -52,7 +54,7 @@ impl Redactor {
             all.extend([value, once, twice].map(|text| Needle { text, label: label.clone() }));
         }
         if all.is_empty() {
-            return Self(None);
+            return Self::NONE;
         }
         all.sort_by(|left, right| (left.text.len(), &left.text).cmp(&(right.text.len(), &right.text)));
         all.dedup_by(|left, right| left.text == right.text);
@@ -87,7 +89,7 @@ impl Redactor {
         for text in item.effects.iter_mut().flat_map(effect_texts) {
             changed |= self.changed(text).map(|redacted| *text = redacted).is_some();
         }
-        for image in item.images.iter_mut().filter(|image| image.data.starts_with("http")) {
+        for image in item.images.iter_mut().filter(|image| image.is_text()) {
             changed |= self.shared(&mut image.data);
         }
         changed |= item.native.record.as_ref().is_some_and(|record| self.leaks(record.as_bytes()).is_some());

@@ -49,6 +49,14 @@ fn a_revert_counts_from_its_first_record() {
 }
 
 #[test]
+fn records_that_share_a_number_count_unless_they_are_the_same() {
+    let home = Home::new();
+    home.write("a", &numbered(0, &[meta("a", json!({})), message("user", "1")]));
+    (0..2).for_each(|_| drop(home.write("a", &numbered(1, &[message("user", "2")]))));
+    assert_eq!(home.read("a").items.iter().map(|item| &*item.text).collect::<Vec<_>>(), ["1", "2"]);
+}
+
+#[test]
 fn a_missing_or_circular_start_is_reported() {
     for base in ["gone", "a"] {
         let home = Home::new();

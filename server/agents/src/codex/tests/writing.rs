@@ -12,7 +12,14 @@ fn redraft(records: &[Value], change: impl FnOnce(&mut Vec<Item>)) -> (Vec<Item>
     let mut history = session.items.clone();
     change(&mut history);
     let source = Some((&location, &session));
-    let successor = Successor { source, cwd: Path::new("/w/shop"), title: None, history: &history, tokens: 700 };
+    let successor = Successor {
+        source,
+        cwd: Path::new("/w/shop"),
+        title: None,
+        history: &history,
+        tokens: 700,
+        redactor: &keepsake_core::secrets::Redactor::NONE,
+    };
     let draft = Codex.draft(&home.environment, &successor).unwrap();
     (history, draft)
 }
@@ -114,7 +121,14 @@ fn a_thread_without_a_source_names_the_provider_that_the_user_has_set() {
     let home = Home::new();
     let provider = |settings: &str| {
         fs::write(home.path("config.toml"), settings).unwrap();
-        let successor = Successor { source: None, cwd: Path::new("/w"), title: None, history: &[], tokens: 0 };
+        let successor = Successor {
+            source: None,
+            cwd: Path::new("/w"),
+            title: None,
+            history: &[],
+            tokens: 0,
+            redactor: &keepsake_core::secrets::Redactor::NONE,
+        };
         lines(&Codex.draft(&home.environment, &successor).unwrap())[0]["payload"]["model_provider"].clone()
     };
     assert_eq!(provider(""), "openai");

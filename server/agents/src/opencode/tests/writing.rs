@@ -13,7 +13,14 @@ fn history(session: &Session) -> Vec<Item> {
 
 fn successor<'a>(store: &'a Store, session: &'a Session, history: &'a [Item]) -> Successor<'a> {
     let source = Some((&store.location, session));
-    Successor { source, cwd: &store.environment.home, title: None, history, tokens: 30_000 }
+    Successor {
+        source,
+        cwd: &store.environment.home,
+        title: None,
+        history,
+        tokens: 30_000,
+        redactor: &keepsake_core::secrets::Redactor::NONE,
+    }
 }
 
 fn document(draft: &Draft) -> Value {
@@ -85,7 +92,14 @@ fn items_of_another_agent_keep_their_kinds() {
         patch,
     ];
     let store = Store::of("plain");
-    let successor = Successor { source: None, cwd: "/shop".as_ref(), title: None, history: &history, tokens: 1 };
+    let successor = Successor {
+        source: None,
+        cwd: "/shop".as_ref(),
+        title: None,
+        history: &history,
+        tokens: 1,
+        redactor: &keepsake_core::secrets::Redactor::NONE,
+    };
     let draft = Opencode.draft(&store.environment, &successor).unwrap();
     let view = |item: &Item| (item.kind, item.text.clone(), item.images.clone(), item.attached);
     assert_eq!(Vec::from_iter(Opencode.read_draft(&draft).unwrap().iter().map(view)), history.each_ref().map(view));
