@@ -133,7 +133,10 @@ fn compacting_lowers_the_gauge_and_hovers_reach_the_archive() {
     editor.until("keepsake/compaction", |event| event["compaction"]["phase"] == "awaitingResume");
     editor.until("$/progress", |progress| progress["value"]["kind"] == "end");
     let gauge = editor.until("keepsake/occupancy", |gauge| gauge["session"] == outcome["session"]["id"]);
-    assert!(gauge["primary"] == true && gauge["occupancy"]["tokens"].as_u64() < outcome["before"]["tokens"].as_u64());
+    assert!(
+        gauge["primary"] == true
+            && gauge["occupancy"]["tokens"].as_u64().unwrap() < outcome["before"]["tokens"].as_u64().unwrap()
+    );
     while !editor.diagnostic(&uri, "compaction")["message"].as_str().unwrap().contains("awaiting resume") {}
 
     let text = editor.open(&gauge["uri"]);
@@ -142,7 +145,7 @@ fn compacting_lowers_the_gauge_and_hovers_reach_the_archive() {
     let stub = editor.hover(&gauge["uri"], line_of(&text, "- ✓ Read src/f4.rs"));
     assert!(stub.contains("From the archive") && stub.contains("fn body_of_4() {}"), "{stub}");
 
-    let cited = text.lines().position(|line| line.starts_with("│ - src/f0.rs [")).expect(&text);
+    let cited = text.lines().position(|line| line.starts_with("│ - f0.rs [")).expect(&text);
     let place = json!({ "textDocument": { "uri": gauge["uri"] }, "position": { "line": cited, "character": 0 } });
     let item = editor.request("textDocument/definition", place)["uri"].clone();
     assert!(editor.text(&item).contains("│ fn body_of_0() {}"));
@@ -198,7 +201,7 @@ fn diagnostics_lead_to_their_fixes() {
     editor.act(&uri, line_of(&text, "Never edit") - 1, "Accept the tag constraint");
     assert!(editor.feature("inlayHint", &uri, 0).to_string().contains("pinned · #constraint"));
     let plan = editor.act(&uri, line("oversized-result"), "Discard it and preview compaction");
-    assert!(plan["after"]["tokens"].as_u64() < Some(20_000), "{plan}");
+    assert!(plan["after"]["tokens"].as_u64().unwrap() < 20_000, "{plan}");
 
     let settings = file_uri(&home.project.join("keepsake.toml"));
     editor.open_with(&settings, "budget = 9000\nwarn_att = 50\n");

@@ -72,6 +72,27 @@ fn the_window_is_the_users_then_the_agents_then_the_tables_and_says_which() {
 }
 
 #[test]
+fn a_model_that_was_asked_for_with_a_million_tokens_has_them() {
+    let home = Home::new();
+    let model = json!({"type": "model", "identity": {"modelId": "claude-opus-4-6[1m]"}});
+    home.transcript("one").record(json!({"type": "attachment", "attachment": model})).work(1);
+    assert_eq!(occupancy(&home)["window"], 1_000_000);
+}
+
+#[test]
+fn a_preview_prices_the_lost_cache() {
+    let home = Home::new();
+    home.transcript("one").work(12);
+    let preview = home.json(&["compact"]);
+    let [before, after] = ["before", "after"].map(|side| preview[side]["tokens"].as_f64().unwrap());
+    let [uncached, dollars, requests] =
+        ["uncachedTokens", "dollars", "repaidAfter"].map(|name| preview["cacheCost"][name].as_f64().unwrap());
+    // A million of this model's tokens cost $6.25 to write to the cache, and $0.50 to read.
+    assert!(uncached > 0.0 && uncached < after && (dollars - uncached * 5.75e-6).abs() < 1e-9);
+    assert_eq!(requests, (dollars / ((before - after) * 0.5e-6)).ceil());
+}
+
+#[test]
 fn a_response_on_several_lines_counts_once_with_its_final_usage() {
     let home = Home::new();
     let mut transcript = home.transcript("one");
@@ -90,7 +111,7 @@ fn usage_from_before_a_compaction_counts_neither_after_it_nor_in_a_successor() {
 
     transcript.compact("So far.").prompt("Go on.");
     let after = home.json(&["status", "-s", "one"])["occupancy"].take();
-    assert!(after["tokens"].as_u64() < Some(20_000) && after["basis"] == "estimated", "{after}");
+    assert!(after["tokens"].as_u64().unwrap() < 20_000 && after["basis"] == "estimated", "{after}");
 }
 
 #[test]
@@ -156,7 +177,9 @@ fn a_history_larger_than_the_window_shrinks_with_no_model_and_then_stops() {
     let mut transcript = home.transcript("one");
     transcript.work(1).read("huge.log", &"a line of the log 😀\n".repeat(60_000));
     let first = home.json(&["compact", "--apply"]);
-    assert!(first["before"]["tokens"].as_u64() > Some(200_000) && first["after"]["tokens"].as_u64() <= Some(167_000));
+    assert!(
+        first["before"]["tokens"].as_u64() > Some(200_000) && first["after"]["tokens"].as_u64().unwrap() <= 167_000
+    );
     let again = home.json(&["compact", "--apply", "-s", first["session"]["id"].as_str().unwrap()]);
     assert!(
         again["applied"] == false && again["warnings"][0].as_str().unwrap().contains("whatever is removed"),

@@ -194,3 +194,68 @@ fn a_rule_that_pins_everything_does_not_bring_back_more_than_fits() {
     let after = on(&home, &transcript, &["compact"])["after"]["tokens"].as_u64().unwrap();
     assert!((40_000..80_000).contains(&after), "{after}");
 }
+
+#[test]
+fn dropping_a_range_leaves_a_forbidden_item_in_it_forbidden() {
+    let (home, mut transcript) = started();
+    transcript.prompt("Start.").read("deal.txt", PRIVATE).read("deal.env", PRIVATE).work(4);
+    on(&home, &transcript, &["mark", "1", "--policy", "drop_always"]);
+    std::fs::write(home.project.join("keepsake.toml"), "[rules.'file:*.env']\npolicy = 'drop_always'").unwrap();
+    let dropped = on(&home, &transcript, &["drop", "1-3"]);
+    assert_eq!([0, 1, 2].map(|at| dropped[at]["policy"].as_str().unwrap()), ["drop_always", "drop_always", "drop_ok"]);
+    let shown = [on(&home, &transcript, &["items"]), on(&home, &transcript, &["status"])].map(|it| it.to_string());
+    assert!(!shown.concat().contains("deal."));
+}
+
+#[test]
+fn a_mistake_in_the_rules_does_not_open_what_they_forbid() {
+    let (home, mut transcript) = started();
+    transcript.prompt("Start.").read("deal.env", PRIVATE).work(4);
+    let id = id_of(&home, &transcript, "deal.env");
+    compacted(&home, &transcript, &["--budget", "0"]);
+    std::fs::write(home.project.join("keepsake.toml"), "[rules.'file:*.env']\npolicy = 'drop_always'\nx").unwrap();
+    assert!(home.fail(1, &["recall", &id]).contains("keepsake.toml"));
+}
+
+#[test]
+fn recall_masks_a_secret_that_was_given_away_after_it_was_archived() {
+    let (home, mut transcript) = started();
+    transcript.prompt("Start.").read("notes.txt", &format!("Try {}", password())).work(4);
+    let id = id_of(&home, &transcript, "notes.txt");
+    let (mut next, _) = compacted(&home, &transcript, &["--budget", "0"]);
+    next.read(".env", &format!("DB_PASSWORD={}", password()));
+    assert!(on(&home, &next, &["recall", &id])["result"].as_str().unwrap().starts_with("Try [redacted"));
+}
+
+#[test]
+fn a_secret_leaves_an_attached_document_and_the_task_list() {
+    let (home, mut transcript) = started();
+    let source = json!({"type": "text", "media_type": "text/plain", "data": format!("DB_PASSWORD={}", password())});
+    let content = json!([{"type": "text", "text": "Use this."}, {"type": "document", "source": source}]);
+    transcript.work(4).record(json!({"type": "user", "message": {"role": "user", "content": content}}));
+    let tasks = home.path.join(".claude/tasks");
+    std::fs::create_dir_all(tasks.join("first")).unwrap();
+    std::fs::write(tasks.join("first/1.json"), json!({"subject": format!("Try {}", password())}).to_string()).unwrap();
+    let (next, text) = compacted(&home, &transcript, &[]);
+    let task = read_to_string(tasks.join(next.path.file_stem().unwrap()).join("1.json")).unwrap();
+    assert!(text.contains("DB_PASSWORD=[redacted") && task.contains("Try [redacted"), "{task}");
+}
+
+#[test]
+fn what_is_forbidden_is_forbidden_in_a_fork_too() {
+    let (home, mut transcript) = started();
+    transcript.prompt("Start.").read("deal.txt", PRIVATE).work(4);
+    on(&home, &transcript, &["pin", "0"]);
+    let fork = home.transcript("fork");
+    std::fs::copy(&transcript.path, &fork.path).unwrap();
+    on(&home, &transcript, &["mark", &id_of(&home, &fork, "deal.txt"), "--policy", "drop_always"]);
+    compacted(&home, &fork, &["--budget", "0"]);
+    assert!(!home.stores(PRIVATE));
+}
+
+#[test]
+fn a_command_that_only_starts_like_the_agents_keeps_its_words() {
+    let (home, mut transcript) = started();
+    transcript.work(1).prompt("<command-name>/compact-notes</command-name><command-args>keep the tax</command-args>");
+    assert!(compacted(&home, transcript.work(4), &[]).1.contains("keep the tax"));
+}

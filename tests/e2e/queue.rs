@@ -73,3 +73,14 @@ fn a_setting_leaves_sub_agents_to_the_agent() {
     fs::remove_file(home.data().join("config.toml")).unwrap();
     assert!(plugin(&home, ask)["messages"].is_array());
 }
+
+#[test]
+fn erasing_one_session_leaves_anothers_queued_compaction() {
+    let (home, _) = busy_session();
+    assert_eq!(home.json(&["compact", "--apply"])["phase"], "queued");
+    let busy = home.json(&["status"])["id"].take();
+    home.transcript("other").work(1);
+    home.run(&["mark", "0", "--policy", "drop_always", "-s", "other"]);
+    home.run(&["forget", "other", "--yes"]);
+    assert_eq!(home.json(&["history", "-s", busy.as_str().unwrap()])[0]["phase"], "queued");
+}

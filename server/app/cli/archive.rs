@@ -16,12 +16,11 @@ use super::output::{self, BOLD, CYAN, DIM, PLAIN, RED, name_of, paint, table};
 
 pub fn history(context: &Context) -> Result<()> {
     let snapshot = context.snapshot()?;
-    let mut history = context.engine.history(&snapshot)?;
+    let history: Vec<_> = context.engine.history(&snapshot)?.into_iter().map(Compaction::brief).collect();
     let others = match context.engine.other_archives(&snapshot)? {
         0 => String::new(),
         count => paint(DIM, format!("Other sessions have {}.", counted(count as usize, "archive"))) + "\n",
     };
-    history.iter_mut().for_each(|compaction| compaction.summary = None);
     context.print(&history, |history| {
         let row = |compaction: &Compaction| {
             [

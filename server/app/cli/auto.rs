@@ -113,7 +113,9 @@ fn ask(context: &Context, snapshot: &Snapshot, proposal: Proposal) -> Result<()>
     let engine = &context.engine;
     loop {
         match inquire::Select::new(&proposal.question, Proposal::ANSWERS.to_vec()).prompt().unwrap_or(Proposal::LATER) {
-            Proposal::APPLY => return context.print(&engine.accept(&snapshot.location, proposal)?, compact::draw),
+            Proposal::APPLY => {
+                return context.print(&engine.accept(&snapshot.location, proposal, &false.into())?, compact::draw);
+            }
             Proposal::ESSENCE => {
                 let text =
                     inquire::Text::new("What must this compaction keep?").prompt().context(|| "No note was given")?;

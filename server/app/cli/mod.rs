@@ -24,7 +24,6 @@ use std::process::ExitCode;
 
 use clap::{FromArgMatches, Parser, Subcommand};
 use context::Context;
-use keepsake_core::{Policy, Rule};
 use keepsake_engine::marking::Change;
 use keepsake_engine::{Engine, Result};
 
@@ -179,7 +178,7 @@ impl Command {
             Self::Doctor => doctor::run(context),
             Self::Pin(items) => items.change(context, &Change::Pin),
             Self::Unpin(items) => items.change(context, &Change::Unpin),
-            Self::Drop(items) => items.change(context, &Change::Rule(Rule::with_policy(Policy::DropOk))),
+            Self::Drop(items) => items.change(context, &Change::Drop),
             Self::DropLast(command) => command.run(context),
             Self::Tag(command) => command.run(context),
             Self::Mark(command) => command.run(context),
@@ -210,10 +209,7 @@ impl Command {
             Self::Open => open::run(context),
             Self::Statusline => statusline::run(context),
             Self::Finish => context.engine.finish(&context.location(true)?),
-            Self::Hook { agent } => {
-                crate::hook::run(&agent);
-                Ok(())
-            }
+            Self::Hook { .. } => unreachable!("a hook must not fail for want of an engine"),
             Self::Lsp { .. } => crate::lsp::serve(context.engine.clone()),
         }
     }
@@ -222,6 +218,10 @@ impl Command {
 pub fn run() -> ExitCode {
     let parsed = Arguments::from_arg_matches(&reference::command().get_matches());
     let Arguments { session, json, command } = parsed.unwrap_or_else(|error| error.exit());
+    if let Command::Hook { agent } = &command {
+        crate::hook::run(agent);
+        return ExitCode::SUCCESS;
+    }
     match Engine::of_this_process().and_then(|engine| command.run(&Context { engine, session, json })) {
         Ok(()) => ExitCode::SUCCESS,
         Err(error) => {

@@ -4,7 +4,7 @@ use std::fmt::Write;
 use std::path::Path;
 
 use keepsake_core::text::{self, short_count};
-use keepsake_core::{Kind, Policy, Share, State, WindowSource};
+use keepsake_core::{Kind, Policy, Share, State};
 use keepsake_engine::sessions::{Listing, Status};
 use keepsake_engine::{ItemRow, Result, Scope, Snapshot};
 
@@ -85,7 +85,7 @@ pub fn draw_status(snapshot: &Snapshot, status: &Status) -> String {
         let _ = write!(out, "{}{} left before the agent compacts by itself. ", occupancy.sign(), short_count(room));
     }
     out += &match occupancy.window.zip(occupancy.window_source) {
-        Some((window, source)) => format!("The window is {}, {}.\n", short_count(window), describe(source)),
+        Some((window, source)) => format!("The window is {}, {}.\n", short_count(window), source.describe()),
         None => "The window is unknown: set `window` to see a percentage.\n".to_owned(),
     };
     if let Some(compaction) = &status.last_compaction {
@@ -108,15 +108,6 @@ pub fn draw_status(snapshot: &Snapshot, status: &Status) -> String {
         shares.iter().take(*most).enumerate().map(|(place, share)| row(if place == 0 { heading } else { "" }, share))
     });
     format!("{out}\n{}", table(["", ">", ">", ""], rows))
-}
-
-fn describe(source: WindowSource) -> &'static str {
-    match source {
-        WindowSource::Setting => "from your settings",
-        WindowSource::Agent => "as the agent states",
-        WindowSource::Table => "from the model table",
-        WindowSource::Usage => "raised to hold what was sent",
-    }
 }
 
 pub fn items(context: &Context) -> Result<()> {
@@ -145,10 +136,6 @@ pub fn items(context: &Context) -> Result<()> {
 
 /// `pinned #goal`
 pub fn marks_of(policy: Policy, tags: &[String]) -> String {
-    let policy = match policy {
-        Policy::SummarizeOk => None,
-        Policy::KeepVerbatim => Some("pinned".to_owned()),
-        other => Some(other.name().to_owned()),
-    };
+    let policy = policy.badge().map(str::to_owned);
     policy.into_iter().chain(tags.iter().map(|tag| format!("#{tag}"))).collect::<Vec<_>>().join(" ")
 }

@@ -97,7 +97,7 @@ impl Wrap {
             let start = |program| {
                 let mut keeper = Command::new(program);
                 keeper.args(["wrap", "--beside", &std::process::id().to_string(), "--pins-file"]).arg(file);
-                platform::start_in_background(keeper.arg("--").arg(words.0))
+                platform::start_apart(keeper.arg("--").arg(words.0))
             };
             std::env::current_exe().and_then(start).context(|| "Cannot start to follow the pins")?;
         }

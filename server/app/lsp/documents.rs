@@ -8,7 +8,7 @@ use keepsake_core::text::{counted, short_count};
 use keepsake_core::{Item, ItemId};
 use keepsake_engine::config::PROJECT_FILE;
 use keepsake_engine::history::Compaction;
-use keepsake_engine::{Engine, Error, Location, Result, Snapshot, platform};
+use keepsake_engine::{Engine, Error, Location, Result, Snapshot, files};
 use tower_lsp_server::gen_lsp_types::{Command, Range, Uri};
 
 use super::address::{Address, View, file_of, uri_of};
@@ -150,7 +150,7 @@ fn window(seen: &Seen, back: usize, is_demo: bool) -> String {
 
 fn item(seen: &Seen, item: &Item) -> String {
     let mut page = Page::titled(&format!("Item {} in full", item.id));
-    let is_whole = seen.item(item.id).is_some_and(|live| !live.abridged);
+    let is_whole = seen.holds_whole(item.id);
     page.remark(if is_whole { "It is in the context." } else { "This text is not in the context." });
     page.item_line(item, Some(seen.folder()));
     page.text(&item.full_text(), Extent::WHOLE);
@@ -185,8 +185,10 @@ fn archive(seen: &Seen, compaction: &Compaction) -> Result<String> {
             short_count(freed)
         ));
     }
+    let mut items =
+        seen.engine.archived_items(seen, decisions.iter().map(|decision| decision.id))?.into_iter().peekable();
     for decision in &decisions {
-        let Some(item) = seen.engine.archived(seen, decision.id)? else { continue };
+        let Some(item) = items.next_if(|item| item.id == decision.id) else { continue };
         page.item_line(&item, Some(seen.folder()));
         page.remark(&super::render::preview::decision(decision));
         page.item_text(&item, false);
@@ -205,7 +207,7 @@ pub fn write_file(file: &Path, text: &str) -> Result<()> {
     if std::fs::read(file).is_ok_and(|old| old == text.as_bytes()) {
         return Ok(());
     }
-    platform::replace(file, text.as_bytes())
+    files::replace(file, text.as_bytes())
 }
 
 /// Writes a session's document for an editor with no plugin, and gives its path.

@@ -4,11 +4,11 @@ use std::collections::HashMap;
 use std::ops::Deref;
 use std::sync::atomic::AtomicBool;
 use std::sync::{Arc, Mutex, OnceLock};
+use std::time::Instant;
 
 use keepsake_core::plan::Decision;
-use keepsake_core::secrets::Redactor;
 use keepsake_core::suggest::Suggestion;
-use keepsake_core::{Item, ItemId, Kind, Policy, Treatment, text};
+use keepsake_core::{Item, ItemId, Kind, Treatment, text};
 use keepsake_engine::compact::{Preview, Wish};
 use keepsake_engine::diagnose::Diagnosis;
 use keepsake_engine::history::{By, Compaction};
@@ -20,8 +20,8 @@ use super::render::preview::{Sides, sides};
 pub struct Followed {
     /// The session's id, made unique if a copy of its file is followed too.
     pub key: String,
-    /// Set once the user has asked for it, so that it stays whatever its age and folder.
-    pub is_held: AtomicBool,
+    /// When the user last asked for it. That keeps it for a while, whatever its age and folder.
+    pub wanted: Mutex<Option<Instant>>,
     /// A compaction from this editor that failed before the store knew of it.
     pub failure: Mutex<Option<Compaction>>,
     /// The preview that is on show.
@@ -40,7 +40,6 @@ pub struct Seen {
     pub snapshot: Arc<Snapshot>,
     pub last_compaction: Option<Compaction>,
     past: Arc<Past>,
-    redactor: OnceLock<Redactor>,
     diagnoses: OnceLock<Vec<Diagnosis>>,
     suggestions: OnceLock<Vec<Suggestion>>,
     decisions: OnceLock<Vec<Decision>>,
@@ -66,8 +65,8 @@ impl Followed {
     pub fn new(key: String, engine: &Engine, location: &Location) -> Result<Self> {
         let tracked = engine.track(location)?;
         let seen = Mutex::new(Arc::new(Seen::new(&key, engine, tracked.snapshot())));
-        let (is_held, failure, previewed, prepared) = Default::default();
-        Ok(Self { key, is_held, failure, previewed, tracked: Mutex::new(tracked), seen, prepared })
+        let (wanted, failure, previewed, prepared) = Default::default();
+        Ok(Self { key, wanted, failure, previewed, tracked: Mutex::new(tracked), seen, prepared })
     }
 
     pub fn seen(&self) -> Arc<Seen> {
@@ -91,7 +90,7 @@ impl Followed {
         let (mut tracked, old) = (lock(&self.tracked), self.seen());
         // Another session, or the end of a process, is what moves an unfinished compaction on.
         let has_moved_on = || {
-            old.last_compaction.as_ref().is_some_and(super::gauge::is_unfinished)
+            old.last_compaction.as_ref().is_some_and(|last| last.phase.is_unfinished())
                 && old.engine.last_compaction(&old) != old.last_compaction
         };
         if if is_thorough { tracked.refresh()? || has_moved_on() } else { tracked.poll()? } {
@@ -155,19 +154,9 @@ impl Deref for Seen {
 
 impl Seen {
     pub fn new(key: &str, engine: &Engine, snapshot: Arc<Snapshot>) -> Self {
-        let (past, redactor, diagnoses, suggestions, decisions) = Default::default();
+        let (past, diagnoses, suggestions, decisions) = Default::default();
         let (key, last_compaction) = (key.to_owned(), engine.last_compaction(&snapshot));
-        Self {
-            key,
-            engine: engine.clone(),
-            snapshot,
-            last_compaction,
-            past,
-            redactor,
-            diagnoses,
-            suggestions,
-            decisions,
-        }
+        Self { key, engine: engine.clone(), snapshot, last_compaction, past, diagnoses, suggestions, decisions }
     }
 
     pub fn treatment(&self, id: ItemId) -> Option<&Treatment> {
@@ -180,26 +169,10 @@ impl Seen {
         self.treatment(id).map_or_else(|| by_mark().is_pinned(), Treatment::is_pinned)
     }
 
-    /// An item of the window with nothing forbidden in it, since documents are also written to files.
-    pub fn shown_at(&self, index: usize) -> Item {
-        let mut item = self.session.items[index].clone();
-        if self.treatments[index].policy == Policy::DropAlways {
-            item.change_input(|_| Some("[dropped]".to_owned()));
-            item.set_text("[dropped]");
-            (item.effects, item.images) = Default::default();
-        }
-        self.redactor.get_or_init(|| self.snapshot.redactor(&[])).item(&mut item);
-        item
-    }
-
-    pub fn all_shown(&self) -> Vec<Item> {
-        (0..self.session.items.len()).map(|index| self.shown_at(index)).collect()
-    }
-
     /// An item in full, from the window or from wherever it went.
     pub fn recall(&self, id: ItemId) -> Result<Item> {
         if let Some(index) = self.session.index_of(id).filter(|index| !self.session.items[*index].abridged) {
-            return Ok(self.shown_at(index));
+            return Ok(self.shown(index));
         }
         if let Some(item) = lock(&self.past.recalled).get(&id) {
             return Ok(item.clone());

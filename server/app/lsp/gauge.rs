@@ -55,12 +55,7 @@ fn bar(percent: u64) -> String {
 }
 
 fn limits(occupancy: &Occupancy) -> Vec<String> {
-    let source = match occupancy.window_source {
-        Some(WindowSource::Setting) => "your setting",
-        Some(WindowSource::Agent) => "as the agent states",
-        Some(WindowSource::Usage) => "raised to hold the largest request",
-        Some(WindowSource::Table) | None => "from the table of models",
-    };
+    let source = occupancy.window_source.unwrap_or(WindowSource::Table).describe();
     let window = occupancy.window.map(|window| format!("Window: {} tokens, {source}", short_count(window)));
     let until = occupancy.compacts_at.map(|at| format!(" before the agent compacts at {}", short_count(at)));
     let room = occupancy.room().map(short_count);
@@ -78,22 +73,13 @@ pub fn state_name(state: State) -> &'static str {
     }
 }
 
-pub fn is_unfinished(compaction: &Compaction) -> bool {
-    matches!(compaction.phase, Phase::Queued | Phase::Running | Phase::AwaitingResume)
-}
-
-/// A compaction as notifications carry it: a summary can be long, and `keepsake.show` has it.
-pub fn brief(compaction: &Compaction) -> Compaction {
-    Compaction { summary: None, ..compaction.clone() }
-}
-
 pub fn compaction_event(server: &Server, seen: &Seen, compaction: &Compaction) -> Value {
     let label = match compaction.phase {
         Phase::Running => "Compacting".to_owned(),
         Phase::AwaitingResume => "New session, awaiting resume".to_owned(),
         _ => compaction.headline(),
     };
-    json!({ "session": seen.key, "uri": server.uri(seen, View::Live), "compaction": brief(compaction), "label": label })
+    json!({ "session": seen.key, "uri": server.uri(seen, View::Live), "compaction": compaction.clone().brief(), "label": label })
 }
 
 fn percent(seen: &Seen, share: &Share) -> u64 {
@@ -143,7 +129,7 @@ fn timeline(seen: &Seen) -> Vec<Value> {
     for compaction in history.filter(|compaction| compaction.phase.took_effect() && !has_left(compaction)) {
         let time = compaction.time;
         points.extend(compaction.pre_tokens.map(|tokens| point(tokens, "before compacting", json!({ "time": time }))));
-        let after = json!({ "time": time, "compaction": brief(compaction) });
+        let after = json!({ "time": time, "compaction": compaction.clone().brief() });
         points.extend(compaction.post_tokens.map(|tokens| point(tokens, "after compacting", after)));
     }
     let items = &seen.session.items;

@@ -3,7 +3,6 @@
 use std::collections::{HashMap, HashSet};
 use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::sync::Arc;
-use std::sync::atomic::Ordering;
 
 use keepsake_core::State;
 use keepsake_engine::Error;
@@ -15,7 +14,7 @@ use tower_lsp_server::gen_lsp_types::MessageType;
 use super::address::View;
 use super::editor::{CompactionChanged, OccupancyChanged, SessionGone};
 use super::followed::{Followed, Seen};
-use super::gauge::{Gauge, compaction_event, is_unfinished};
+use super::gauge::{Gauge, compaction_event};
 use super::lock;
 use super::server::Server;
 
@@ -70,7 +69,7 @@ impl Monitor {
         }
         found.errors.iter().for_each(|error| self.report(error));
         for followed in server.followed().iter().filter(|_| found.errors.is_empty()) {
-            if !active.contains(&followed.key) && !followed.is_held.load(Ordering::Relaxed) {
+            if !active.contains(&followed.key) && !server.is_held(followed) {
                 self.forget(followed);
             }
         }
@@ -105,7 +104,7 @@ impl Monitor {
             server.editor.notify::<OccupancyChanged>(event.clone());
         }
         if let Some(compaction) = &seen.last_compaction
-            && told.map_or(is_unfinished(compaction), |(old, _)| old.last_compaction != seen.last_compaction)
+            && told.map_or(compaction.phase.is_unfinished(), |(old, _)| old.last_compaction != seen.last_compaction)
         {
             server.editor.notify::<CompactionChanged>(compaction_event(server, &seen, compaction));
         }

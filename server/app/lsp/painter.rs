@@ -15,7 +15,6 @@ use super::documents::{Document, Target, write_file};
 use super::editor::{DocumentChanged, TreeChanged};
 use super::features::{Scene, diagnostics};
 use super::followed::Seen;
-use super::gauge::is_unfinished;
 use super::server::Server;
 
 /// A busy agent appends many times a second, and the client reads a whole document each time that it is told.
@@ -57,7 +56,7 @@ impl Painter {
             // The day's finished sessions would fill the editor's list of problems.
             let matters = seen.state != State::Ended
                 || primary.as_ref().is_some_and(|primary| primary.key == followed.key)
-                || seen.last_compaction.as_ref().is_some_and(is_unfinished);
+                || seen.last_compaction.as_ref().is_some_and(|last| last.phase.is_unfinished());
             if matters && !is_open {
                 wanted.insert(server.uri(&seen, View::Live).0, diagnostics::of_unopened(&followed));
             }

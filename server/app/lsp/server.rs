@@ -1,12 +1,12 @@
 //! All that the server knows: its client, the sessions that it follows, and the open documents.
 
 use std::path::PathBuf;
-use std::sync::atomic::Ordering;
 use std::sync::mpsc::{Sender, SyncSender};
 use std::sync::{Arc, Mutex};
+use std::time::{Duration, Instant};
 
 use dashmap::DashMap;
-use keepsake_core::ItemId;
+use keepsake_core::{ItemId, State};
 use keepsake_engine::demo::Demo;
 use keepsake_engine::sessions::{Found, is_recent};
 use keepsake_engine::watch::{Due, Waker};
@@ -15,10 +15,13 @@ use serde_json::Value;
 use tower_lsp_server::gen_lsp_types::Uri;
 
 use super::address::{Address, View};
-use super::documents::{self, Document, Report};
+use super::documents::{self, Document, Report, Target};
 use super::editor::{Editor, Kind};
 use super::followed::{Followed, Seen};
 use super::lock;
+
+/// A session that has ended, and that no document shows, is let go this long after it was asked for.
+const HELD: Duration = Duration::from_secs(10 * 60);
 
 pub struct Server {
     pub engine: Engine,
@@ -92,10 +95,26 @@ impl Server {
         })
     }
 
-    /// Follows a session for as long as it can be read.
+    /// Whether a session that is not among the workspace's active ones is still of use to the user.
+    pub fn is_held(&self, followed: &Followed) -> bool {
+        let seen = followed.seen();
+        let is_open = || {
+            let documents: Vec<Document> = self.documents.iter().map(|document| document.clone()).collect();
+            documents.iter().any(|document| match document.target(self) {
+                Target::Ours(address) => address.session().is_some_and(|(key, _)| *key == followed.key),
+                Target::Transcript(key) => *key == followed.key,
+                Target::ProjectFile(_) | Target::Other => false,
+            })
+        };
+        let wanted = *lock(&followed.wanted);
+        wanted.is_some_and(|time| time.elapsed() < HELD || seen.state != State::Ended || self.is_demo(&seen))
+            || is_open()
+    }
+
+    /// Follows a session that a search of the workspace may not find.
     pub fn hold(&self, engine: &Engine, location: &Location) -> Result<Arc<Followed>> {
         let followed = self.follow(engine, location)?;
-        followed.is_held.store(true, Ordering::Relaxed);
+        *lock(&followed.wanted) = Some(Instant::now());
         self.wake(Due::Search);
         Ok(followed)
     }

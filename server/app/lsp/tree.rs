@@ -133,7 +133,7 @@ fn pins(seen: &Seen) -> Result<Vec<Node>> {
     let is_present = |index: &usize| waiting.iter().all(|item| item.id != seen.session.items[*index].id);
     let present = (0..seen.treatments.len()).filter(|index| seen.treatments[*index].is_pinned()).filter(is_present);
     let present =
-        present.map(|index| node(&seen.shown_at(index), format!("~{}", short_count(seen.measure.tokens[index]))));
+        present.map(|index| node(&seen.shown(index), format!("~{}", short_count(seen.measure.tokens[index]))));
     Ok(present.chain(waiting.iter().map(|item| node(item, "from the next compaction on".to_owned()))).collect())
 }
 

@@ -6,7 +6,7 @@ use std::ops::ControlFlow;
 use keepsake_core::{Occupancy, State};
 use serde::Serialize;
 
-use crate::history::{Compaction, Phase};
+use crate::history::Compaction;
 use crate::sessions::{Found, is_recent};
 use crate::watch::{Due, Watcher};
 use crate::{Engine, Location, Tracked};
@@ -38,9 +38,9 @@ impl Followed {
         if told != self.gauge {
             events.push(Event::Occupancy { session: session.clone(), agent, state, occupancy });
         }
-        let is_open = |it: &Compaction| matches!(it.phase, Phase::Queued | Phase::Running | Phase::AwaitingResume);
+        let is_open = |it: &Compaction| it.phase.is_unfinished();
         if has_changed || told.is_none() || self.compaction.as_ref().is_some_and(is_open) {
-            let last = engine.last_compaction(&snapshot).map(|last| Compaction { summary: None, ..last });
+            let last = engine.last_compaction(&snapshot).map(Compaction::brief);
             let before = std::mem::replace(&mut self.compaction, last.clone());
             let news = last.filter(|last| if told.is_none() { is_open(last) } else { Some(last) != before.as_ref() });
             events.extend(news.map(|it| Event::Compaction { session: session.clone(), agent, compaction: it.into() }));

@@ -8,9 +8,9 @@ use keepsake_core::{ItemId, NativeCompaction, State, text};
 use serde::{Deserialize, Serialize};
 
 use crate::store::{compactions, lineage};
-use crate::{Engine, Error, Location, Result, Snapshot, platform};
+use crate::{Engine, Error, Location, Result, Snapshot, files};
 
-/// Numbering a compaction takes a scan of the transcript. `status` does without beyond this size.
+/// Numbering a compaction takes a scan of the lineage's transcripts. `status` does without beyond this size.
 const QUICK_SCAN_BYTES: u64 = 4 << 20;
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
@@ -39,6 +39,10 @@ impl Phase {
     /// Whether it made a new history. Only those compactions have a number.
     pub fn took_effect(self) -> bool {
         matches!(self, Self::AwaitingResume | Self::Done)
+    }
+
+    pub fn is_unfinished(self) -> bool {
+        matches!(self, Self::Queued | Self::Running | Self::AwaitingResume)
     }
 
     pub fn label(self) -> &'static str {
@@ -131,6 +135,12 @@ impl Compaction {
         }
     }
 
+    /// Without its summary, which can be long.
+    #[must_use]
+    pub fn brief(self) -> Self {
+        Self { summary: None, ..self }
+    }
+
     /// `15.3k → ~2.8k tokens`, with `?` for a count that is unknown.
     pub fn figures(&self) -> String {
         let sign = if self.by == By::Keepsake { "~" } else { "" };
@@ -177,11 +187,7 @@ impl Engine {
         snapshot.require_store()?;
         let mut all = self.our_compactions(snapshot, u32::MAX)?;
         all.reverse();
-        let members = self.store.read(|db| snapshot.lineage.map_or(Ok(Vec::new()), |id| lineage::members(db, id)))?;
-        let others =
-            members.into_iter().filter(|(_, id, _)| *id != snapshot.location.id).filter_map(|(agent, id, path)| {
-                Location::of_file(keepsake_agents::named(&agent).ok()?.name(), id, path).ok()
-            });
+        let others = self.relatives(snapshot)?.into_iter();
         // A session that is gone takes the agent's own compactions with it, and nothing else.
         let others = others.filter_map(|location| Some((self.native_compactions(&location).ok()?, location.id)));
         for (natives, source) in
@@ -200,6 +206,23 @@ impl Engine {
         }
         all.reverse();
         Ok(all)
+    }
+
+    /// The other sessions of the lineage whose files are there.
+    fn relatives(&self, snapshot: &Snapshot) -> Result<Vec<Location>> {
+        let members = self.store.read(|db| snapshot.lineage.map_or(Ok(Vec::new()), |id| lineage::members(db, id)))?;
+        let others = members.into_iter().filter(|(_, id, _)| *id != snapshot.location.id);
+        let locate =
+            |(agent, id, path): (String, _, _)| Location::of_file(keepsake_agents::named(&agent)?.name(), id, path);
+        Ok(others.flat_map(locate).collect())
+    }
+
+    fn is_quick_to_number(&self, snapshot: &Snapshot) -> bool {
+        // A session that is followed has grown since it was located.
+        let grown = snapshot.session.items.iter().rev().find_map(|item| item.offsets.last().copied());
+        let others =
+            self.relatives(snapshot).into_iter().flatten().filter(|other| other.path != snapshot.location.path);
+        snapshot.location.size.max(grown.unwrap_or(0)) + others.map(|other| other.size).sum::<u64>() <= QUICK_SCAN_BYTES
     }
 
     pub fn show(&self, snapshot: &Snapshot, number: usize) -> Result<Compaction> {
@@ -232,7 +255,7 @@ impl Engine {
             .chain(ours)
             .chain(self.agent_compacting(snapshot))
             .max_by_key(|compaction| compaction.time)?;
-        let numbered = (snapshot.location.size <= QUICK_SCAN_BYTES && last.phase.took_effect())
+        let numbered = (last.phase.took_effect() && self.is_quick_to_number(snapshot))
             .then(|| self.numbered_compactions(snapshot).ok())
             .flatten();
         let same = numbered.into_iter().flatten().find(|numbered| (numbered.time, numbered.by) == (last.time, last.by));
@@ -253,7 +276,7 @@ impl Engine {
                 let recorded = self.store.write(|db| compactions::put(db, lineage, id, compaction));
                 recorded.unwrap_or_else(|error| tracing::debug!("the phase was not recorded: {error}"));
                 if let Some(new) = compaction.session.as_ref().filter(|_| phase == Phase::Failed) {
-                    platform::remove_abandoned_beside(&new.path);
+                    files::remove_abandoned_beside(&new.path);
                 }
             }
             if compaction.phase == Phase::Failed {

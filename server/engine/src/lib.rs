@@ -37,7 +37,7 @@ use std::sync::Arc;
 
 pub use keepsake_agents::PIPE_PATH;
 pub use keepsake_agents::jsonl::clean as clean_json;
-pub use keepsake_agents::{AGENTS, Agent, Context, Environment, Error, Location, Result, Scope, platform};
+pub use keepsake_agents::{AGENTS, Agent, Context, Environment, Error, Location, Result, Scope, files, platform};
 pub use snapshot::{ItemRow, Snapshot, Tracked};
 
 use config::{Layers, Settings};
@@ -97,10 +97,6 @@ impl Engine {
             Err(error) if error.kind() == std::io::ErrorKind::NotFound => erased,
             removed => removed.context(|| format!("Cannot delete {}", folder.display())).and(erased),
         }
-    }
-
-    pub fn user_config_path(&self) -> PathBuf {
-        self.layers.user_file.clone()
     }
 
     /// The settings for a project, with any mistakes in them. The same `Arc` comes back until a layer changes.

@@ -18,8 +18,7 @@ impl Engine {
         });
         let mut lost: Vec<Item> =
             mattered.map(|(item, _)| item).filter(|item| !item.abridged && !session.says(item)).cloned().collect();
-        let redactor = before.redactor(&[]);
-        lost.iter_mut().for_each(|item| _ = redactor.item(item));
+        before.redact(&mut lost);
         Ok(lost)
     }
 

@@ -19,6 +19,8 @@ pub enum Change {
     Untag(String),
     /// Sets the fields that the rule has.
     Rule(Rule),
+    /// `drop_ok`.
+    Drop,
     /// `drop_ok`, and even from the newest exchanges.
     Discard,
     /// Removes all tags and rules.
@@ -71,7 +73,10 @@ impl Engine {
             for item in items {
                 let mark = marks.entry(item.id).or_default();
                 let treat = |mark: &Mark| snapshot.settings.treat(item, Some(mark));
-                apply(change, mark, item.age);
+                // What may not be archived must not become archivable by the way.
+                if !(matches!(change, Change::Drop | Change::Discard) && snapshot.forbids(item)) {
+                    apply(change, mark, item.age);
+                }
                 if *change == Change::Unpin && treat(mark).is_pinned() {
                     mark.rule.policy = Some(Policy::SummarizeOk);
                 }
@@ -183,8 +188,7 @@ fn apply(change: &Change, mark: &mut Mark, age: u32) {
         Change::Tag(tag) => mark.tag(tag),
         Change::Untag(tag) => drop(mark.tags.remove(tag)),
         Change::Rule(rule) => mark.set(rule.clone(), age),
-        // What may not be archived must not become archivable by the way.
-        Change::Discard if mark.forbids() => {}
+        Change::Drop => mark.set(Rule::with_policy(Policy::DropOk), age),
         Change::Discard => {
             mark.set(Rule::with_policy(Policy::DropOk), age);
             mark.tag(DISCARDED_TAG);

@@ -17,6 +17,7 @@ impl Engine {
         by_rule.retain(|pin| waiting.iter().all(|marked| marked.id != pin.id));
         waiting.extend(by_rule);
         waiting.sort_by_key(|item| item.time);
+        snapshot.redact(&mut waiting);
         Ok(waiting)
     }
 
@@ -43,8 +44,7 @@ impl Engine {
         let present = present.filter(|(item, treatment)| with_present && treatment.is_pinned() && !item.abridged);
         pins.extend(present.map(|(item, _)| item.clone()).filter(|item| item.kind != Kind::Reasoning));
         pins.sort_by_key(|pin| pin.time);
-        let redactor = snapshot.redactor(&pins);
-        pins.iter_mut().for_each(|pin| _ = redactor.item(pin));
+        snapshot.redact(&mut pins);
         Ok((!pins.is_empty()).then(|| quoted(&pins, room)))
     }
 }

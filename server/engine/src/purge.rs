@@ -5,7 +5,7 @@ use keepsake_core::secrets::Redactor;
 use keepsake_core::{Checkpoint, Item, Kind, Mark, Policy, Rule};
 
 use crate::secrets::forbidden_text;
-use crate::store::{Db, Sql, archive, compactions, lineage, packs, scratch};
+use crate::store::{Db, Sql, archive, compactions, lineage, packs, scratch, waiting};
 use crate::{Engine, Result};
 
 impl Engine {
@@ -50,8 +50,10 @@ pub fn items(db: &Db, lineage: i64, window: &[Item], items: &[Item]) -> Sql<()> 
         archive::delete(db, item.id)?;
     }
     note_echoes(db, lineage, window, &originals)?;
-    // A chat that started from a pack holds the item under the same id.
-    for taker in packs::with_borrowers(db, lineage)?.into_iter().filter(|taker| *taker != lineage) {
+    let heirs = packs::with_heirs(db, lineage)?;
+    heirs.iter().try_for_each(|heir| waiting::delete_quoting(db, *heir))?;
+    // A fork, or a chat that started from a pack, holds the item under the same id.
+    for taker in heirs.into_iter().filter(|taker| *taker != lineage) {
         let forbidden = Mark { rule: Rule::with_policy(Policy::DropAlways), ..Mark::default() };
         originals.iter().try_for_each(|original| lineage::set_mark(db, taker, original.id, &forbidden))?;
     }
@@ -81,7 +83,7 @@ pub fn copies(db: &Db, lineage: i64, redactor: &Redactor, gone: &[Item]) -> Sql<
         archive::put(db, holder, &item)?;
     }
     crate::packs::purge(db, lineage, redactor, gone)?;
-    for taker in packs::with_borrowers(db, lineage)? {
+    for taker in packs::with_heirs(db, lineage)? {
         for compaction in compactions::of(db, taker, u32::MAX)? {
             let (Some(id), Some(digest)) = (compaction.id, compaction.summary) else { continue };
             let mut checkpoint = Checkpoint::parse(&digest);

@@ -2,7 +2,7 @@
 
 use keepsake_core::{Item, ItemId, Kind, Mark};
 
-use crate::store::{archive, compactions};
+use crate::store::{archive, compactions, lineage};
 use crate::{Engine, Error, Result, Snapshot};
 
 /// How many of the agent's earlier windows are searched for an item that we never archived.
@@ -22,6 +22,7 @@ impl Engine {
     /// Each item, or why it cannot be had. An earlier window is read once for all of them.
     pub(crate) fn recall_each(&self, snapshot: &Snapshot, ids: &[ItemId]) -> Result<Vec<Result<Item>>> {
         snapshot.require_store()?;
+        snapshot.settings.require_valid()?;
         let is_marked = |id: &ItemId| snapshot.marks.get(id).is_some_and(Mark::forbids);
         let mut all: Vec<Wanted> = ids.iter().map(|id| (*id, is_marked(id).then(|| Err(forbidden(*id))))).collect();
         take_from(snapshot, &mut all);
@@ -36,21 +37,34 @@ impl Engine {
             let Some(window) = self.earlier(&snapshot.location, back)? else { break };
             take_from(&window, &mut all);
         }
-        Ok(all.into_iter().map(|(id, found)| found.unwrap_or_else(|| Err(unknown(id)))).collect())
+        let mut all: Vec<_> = all.into_iter().map(|(id, found)| found.unwrap_or_else(|| Err(unknown(id)))).collect();
+        snapshot.redact(all.iter_mut().flatten());
+        Ok(all)
     }
 
     /// From any session's archive. It reads no transcript.
     pub fn recall_from_any_archive(&self, id: ItemId) -> Result<Option<Item>> {
         let found = self.store.read(|db| {
-            archive::find(db, id)?
-                .map(|(holder, item)| Ok((self.ruling(db, holder)?.is_some_and(|forbids| forbids(&item)), item)))
-                .transpose()
+            let Some((holder, item)) = archive::find(db, id)? else { return Ok(None) };
+            Ok(Some(match self.ruling(db, holder)?.is_some_and(|forbids| forbids(&item)) {
+                true => Err(forbidden(id)),
+                false => self.settings(lineage::project(db, holder)?.as_deref()).require_valid().map(|()| item),
+            }))
         })?;
-        found.map(|(is_forbidden, item)| if is_forbidden { Err(forbidden(id)) } else { Ok(item) }).transpose()
+        found.transpose()
     }
 
-    /// An archived item of this lineage, or one of its digests.
-    pub fn archived(&self, snapshot: &Snapshot, id: ItemId) -> Result<Option<Item>> {
+    /// Those of `ids` that the archive holds and that may be shown.
+    pub fn archived_items(&self, snapshot: &Snapshot, ids: impl Iterator<Item = ItemId>) -> Result<Vec<Item>> {
+        snapshot.settings.require_valid()?;
+        let mut items = ids.filter_map(|id| self.archived(snapshot, id).transpose()).collect::<Result<Vec<_>>>()?;
+        items.retain(|item| !snapshot.forbids(item));
+        snapshot.redact(&mut items);
+        Ok(items)
+    }
+
+    /// An archived item of this lineage, or one of its digests, as it is stored.
+    pub(crate) fn archived(&self, snapshot: &Snapshot, id: ItemId) -> Result<Option<Item>> {
         let Some(lineage) = snapshot.lineage else { return Ok(None) };
         self.store.read(|db| match archive::get(db, lineage, id)? {
             // It may go back into the context, so one that came with another agent's pack must not stay a call.
@@ -73,23 +87,21 @@ impl Engine {
 type Wanted = (ItemId, Option<Result<Item>>);
 
 fn take_from(window: &Snapshot, all: &mut [Wanted]) {
-    let redactor = std::cell::LazyCell::new(|| window.redactor(&[]));
     for (id, found) in all.iter_mut().filter(|(_, found)| found.is_none()) {
         let Some(index) = window.session.index_of(*id) else { continue };
-        let mut item = window.session.items[index].clone();
         if window.treatments[index].is_forbidden() {
             *found = Some(Err(forbidden(*id)));
-        } else if !item.abridged {
-            redactor.item(&mut item);
-            *found = Some(Ok(item));
+        } else if !window.session.items[index].abridged {
+            *found = Some(Ok(window.shown(index)));
         }
     }
 }
 
 impl Snapshot {
-    /// Whether an item from outside the window is `drop_always`, by its mark or by a rule.
+    /// Whether an item is `drop_always`, by a mark or by a rule. It need not be in the window.
     pub(crate) fn forbids(&self, item: &Item) -> bool {
         self.settings.treat(item, self.marks.get(&item.id)).is_forbidden()
+            || self.session.index_of(item.id).is_some_and(|index| self.treatments[index].is_forbidden())
     }
 }
 

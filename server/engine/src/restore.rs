@@ -85,7 +85,7 @@ impl Bring {
 }
 
 impl Snapshot {
-    pub(crate) fn holds_whole(&self, id: ItemId) -> bool {
+    pub fn holds_whole(&self, id: ItemId) -> bool {
         self.item(id).is_some_and(|item| !item.abridged)
     }
 

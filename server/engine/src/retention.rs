@@ -11,7 +11,7 @@ use serde::Serialize;
 use crate::store::holdings::{self, Holding};
 use crate::store::index::{self, Holder};
 use crate::store::{archive, lineage, now, packs};
-use crate::{Engine, Location, Result, Scope, Snapshot, platform};
+use crate::{Engine, Location, Result, Scope, Snapshot, files};
 
 const DAY_MILLISECONDS: i64 = 24 * 60 * 60 * 1000;
 /// Its time of change is that of the last sweep.
@@ -126,9 +126,11 @@ impl Engine {
                 reason,
             });
         }
-        if !is_dry && !orphans.is_empty() {
-            self.store
-                .write(|db| orphans.iter().try_for_each(|(id, since)| holdings::set_orphaned(db, *id, *since)))?;
+        if !is_dry && self.data_folder.join(crate::STORE_FILE).exists() {
+            self.store.write(|db| {
+                crate::store::scratch::expire_plans(db)?;
+                orphans.iter().try_for_each(|(id, since)| holdings::set_orphaned(db, *id, *since))
+            })?;
         }
         if !is_dry && archives.iter().any(|archive| archive.delete) {
             self.erase(|db| holdings::delete(db, &whole, &trimmed))?;
@@ -144,7 +146,7 @@ impl Engine {
         let is_due = age.is_none_or(|age| age > Duration::from_millis(DAY_MILLISECONDS as u64));
         if is_due && self.data_folder.join(crate::STORE_FILE).exists() {
             // A store without the file is new, and has nothing to sweep.
-            let swept = platform::replace(&stamp, b"").and_then(|()| age.map(|_| self.sweep(false)).transpose());
+            let swept = files::replace(&stamp, b"").and_then(|()| age.map(|_| self.sweep(false)).transpose());
             swept.map(drop).unwrap_or_else(|error| tracing::debug!("the archives were not swept: {error}"));
         }
     }

@@ -3,13 +3,14 @@
 use std::borrow::Cow;
 use std::io::BufRead;
 use std::path::PathBuf;
+use std::sync::OnceLock;
 
 use keepsake_core::secrets::{self, Redactor, Secret};
 use keepsake_core::{Checkpoint, Effect, Item, ItemId, Kind};
 use serde::Serialize;
 
 use crate::recall::EARLIER_WINDOWS;
-use crate::store::{archive, compactions, lineage, scratch};
+use crate::store::{archive, compactions, lineage, scratch, waiting};
 use crate::{Engine, Error, Result, Snapshot};
 
 /// A shorter `drop_always` text, such as "continue", is too common to hunt for in other items.
@@ -21,6 +22,8 @@ pub(crate) struct Scan {
     found: Vec<(Secret, Vec<ItemId>)>,
     /// Replaces the secrets alone.
     masker: Redactor,
+    /// Also replaces what is `drop_always`.
+    redactor: OnceLock<Redactor>,
 }
 
 /// A secret, without its value.
@@ -69,7 +72,8 @@ impl Snapshot {
                 let items = &mut found[place].1;
                 items.extend(item.filter(|item| !items.contains(item)));
             }
-            Scan { masker: Redactor::new(found.iter().map(|(secret, _)| secret.labelled())), found }
+            let masker = Redactor::new(found.iter().map(|(secret, _)| secret.labelled()));
+            Scan { masker, found, redactor: OnceLock::new() }
         })
     }
 
@@ -89,11 +93,27 @@ impl Snapshot {
         &self.cleared
     }
 
-    /// An item of this window with its secrets replaced, fit to show or to cache.
-    pub fn shown(&self, item: &Item) -> Item {
-        let mut item = item.clone();
-        self.scan().masker.item(&mut item);
+    /// An item of the window with nothing forbidden in it, fit to show or to cache.
+    pub fn shown(&self, index: usize) -> Item {
+        let mut item = self.session.items[index].clone();
+        if self.treatments[index].is_forbidden() {
+            item.change_input(|_| Some("[dropped]".to_owned()));
+            item.set_text("[dropped]");
+            (item.effects, item.images) = Default::default();
+        }
+        self.redact([&mut item]);
         item
+    }
+
+    pub fn all_shown(&self) -> Vec<Item> {
+        (0..self.session.items.len()).map(|index| self.shown(index)).collect()
+    }
+
+    /// Takes out all that this window shows to be forbidden, which an older item may not have given away.
+    pub(crate) fn redact<'a>(&self, items: impl IntoIterator<Item = &'a mut Item>) {
+        for item in items {
+            self.scan().redactor.get_or_init(|| self.redactor(&[])).item(item);
+        }
     }
 
     /// Replaces the secrets that can be seen in `text` itself, without scanning the window.
@@ -194,6 +214,7 @@ impl Engine {
         self.erase(|db| {
             lineage::set_cleared(db, &snapshot.settings.root, fingerprint, is_cleared)?;
             scratch::clear(db)?;
+            snapshot.lineage.iter().try_for_each(|lineage| waiting::delete_quoting(db, *lineage))?;
             let Some(lineage) = snapshot.lineage.filter(|_| !is_cleared) else { return Ok(()) };
             let mut values = Vec::new();
             archive::filter(db, lineage, |item| {

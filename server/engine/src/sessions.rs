@@ -110,7 +110,7 @@ impl Engine {
     /// The sessions of the current folder, or else of the nearest folder above it, within its repository, that has any.
     pub fn find_here(&self) -> Found {
         let here = &self.environment.cwd;
-        let top = here.ancestors().find(|folder| folder.join(".git").exists()).unwrap_or(here);
+        let top = crate::files::repository_root(here);
         let mut searches = here
             .ancestors()
             .take_while(|folder| folder.starts_with(top))
@@ -266,9 +266,7 @@ impl Engine {
         Status {
             listing: snapshot.listing(),
             model: snapshot.session.model.clone(),
-            last_compaction: self
-                .last_compaction(snapshot)
-                .map(|compaction| Compaction { summary: None, ..compaction }),
+            last_compaction: self.last_compaction(snapshot).map(Compaction::brief),
             breakdown: snapshot.breakdown(),
             problems: snapshot.session.problems.clone(),
         }

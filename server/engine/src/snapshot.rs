@@ -5,7 +5,7 @@ use std::sync::{Arc, OnceLock};
 
 use keepsake_agents::Reader;
 use keepsake_core::{
-    Breakdown, Item, ItemId, Journal, Kind, Marks, Measure, NativeCompaction, Occupancy, Policy, Session, State,
+    Breakdown, Item, ItemId, Journal, Kind, Mark, Marks, Measure, NativeCompaction, Occupancy, Policy, Session, State,
     Treatment, Window, WindowSource, text,
 };
 use serde::Serialize;
@@ -59,19 +59,12 @@ impl Snapshot {
 
     /// One printable line with nothing forbidden in it.
     pub fn title(&self) -> Option<String> {
-        let allowed = self
-            .session
-            .items
-            .iter()
-            .zip(&self.treatments)
-            .filter(|(_, treatment)| treatment.policy != Policy::DropAlways);
-        let mut prompts = allowed
-            .map(|(item, _)| item)
+        let mut prompts = self
+            .allowed_items()
             .filter(|item| item.kind == Kind::Prompt && item.id.letter() != keepsake_core::NOTE_LETTER);
         // The agent's title can be the words of an item that is now forbidden.
-        let is_forbidden_prompt = |(item, treatment): (&Item, &Treatment)| {
-            item.kind == Kind::Prompt && treatment.policy == Policy::DropAlways
-        };
+        let is_forbidden_prompt =
+            |(item, treatment): (&Item, &Treatment)| item.kind == Kind::Prompt && treatment.is_forbidden();
         let is_trusted =
             !forbids_any(&self.marks) && !self.session.items.iter().zip(&self.treatments).any(is_forbidden_prompt);
         let title =
@@ -80,7 +73,11 @@ impl Snapshot {
     }
 
     pub fn breakdown(&self) -> Breakdown {
-        Breakdown::of(&self.session.items, &self.measure)
+        // Masking costs a scan of the window, which `status` can do without while nothing is forbidden.
+        match self.treatments.iter().any(Treatment::is_forbidden) {
+            true => Breakdown::of(&self.all_shown(), &self.measure),
+            false => Breakdown::of(&self.session.items, &self.measure),
+        }
     }
 
     pub fn item(&self, id: ItemId) -> Option<&Item> {
@@ -90,7 +87,7 @@ impl Snapshot {
     /// One printable line for an item, with no secret in it and paths relative to the session's folder.
     pub fn headline(&self, index: usize, characters: usize) -> String {
         let folder = format!("{}/", self.folder().display());
-        let headline = self.shown(&self.session.items[index]).headline(characters + folder.len());
+        let headline = self.shown(index).headline(characters + folder.len());
         text::one_line(&headline.replace(&format!(" {folder}"), " "), characters)
     }
 
@@ -103,7 +100,7 @@ impl Snapshot {
             tokens: self.measure.tokens[index],
             tags: treatment.tags.iter().cloned().collect(),
             policy: treatment.policy,
-            preview: self.shown(item).preview(PREVIEW_CHARACTERS),
+            preview: self.shown(index).preview(PREVIEW_CHARACTERS),
         }
     }
 
@@ -113,7 +110,7 @@ impl Snapshot {
 }
 
 fn forbids_any(marks: &Marks) -> bool {
-    marks.values().any(|mark| mark.rule.policy == Some(Policy::DropAlways))
+    marks.values().any(Mark::forbids)
 }
 
 /// Follows one session. Its methods block, so a server calls them off its async threads.

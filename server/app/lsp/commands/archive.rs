@@ -75,7 +75,7 @@ pub fn symbols(server: &Server, words: &str) -> Result<Vec<Value>> {
 pub fn restore(call: &Call) -> Reply {
     let seen = call.seen()?;
     let listed = |ids: Vec<ItemId>| ids.iter().map(ItemId::as_str).collect::<Vec<_>>().join(",");
-    let is_missing = |id: &ItemId| seen.item(*id).is_none_or(|item| item.abridged);
+    let is_missing = |id: &ItemId| !seen.holds_whole(*id);
     let selected = call.selected()?.filter(|ids| ids.iter().any(is_missing));
     let list = match (call.named("items", &seen)?, call.words()?, selected) {
         (Some(ids), ..) | (_, None, Some(ids)) => listed(ids),

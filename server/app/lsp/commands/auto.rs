@@ -46,11 +46,13 @@ fn look(call: &Call) -> Reply {
     loop {
         match call.confirm(&proposal.question, Proposal::ANSWERS.map(|answer| (answer, answer)).into())? {
             Proposal::APPLY => {
-                let outcome = call.progress("Compacting", |_| seen.engine.accept(&seen.location, proposal))?;
+                let outcome = call.progress("Compacting", |is_cancelled| {
+                    seen.engine.accept(&seen.location, proposal, is_cancelled)
+                })?;
                 return compaction::conclude(call, &outcome);
             }
             Proposal::ESSENCE => drop(super::marks::essence(call)?),
-            Proposal::REVIEW => return compaction::preview(call),
+            Proposal::REVIEW => return compaction::show_preview(call, proposal.wish),
             Proposal::LATER => return Ok(json!(seen.engine.order(&*call.seen()?, Order::Postpone)?)),
             _ => return Ok(json!(seen.engine.order(&seen, Order::Disable)?)),
         }

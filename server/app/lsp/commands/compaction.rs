@@ -55,7 +55,7 @@ pub fn preview(call: &Call) -> Reply {
     show_preview(call, wish(call, &*call.seen()?)?)
 }
 
-fn show_preview(call: &Call, wish: Wish) -> Reply {
+pub fn show_preview(call: &Call, wish: Wish) -> Reply {
     let seen = call.seen()?;
     let wish = match summarize::chosen(&seen, &wish) {
         Some(_) => call.progress("Summarizing", |is_cancelled| summarized(&seen, wish, is_cancelled))?,
@@ -166,7 +166,7 @@ pub fn conclude(call: &Call, outcome: &Outcome) -> Reply {
         server.editor.message(
             level,
             &[&*done, &warnings, ending].into_iter().filter(|part| !part.is_empty()).collect::<Vec<_>>().join(" "),
-        )
+        );
     };
     match outcome.resume_command.as_ref().filter(|_| !server.is_demo(&seen)) {
         None => tell(""),

@@ -21,8 +21,8 @@ pub const POLICIES: [(Policy, &str); 4] = [
 
 /// `change` is asked for once the items are known.
 fn change(call: &Call, title: &str, verb: &str, change: impl FnOnce() -> Reply<Change>) -> Reply {
-    let (window, ids) = call.items(title, true)?;
-    let marked = window.engine.mark(&window, &ids, &change()?)?;
+    let ((_, ids), change, live) = (call.items(title, true)?, change()?, call.seen()?);
+    let marked = live.engine.mark(&live, &ids, &change)?;
     // In an open document, the hints show the change.
     if call.server.documents.is_empty() || call.server.editor.kind == crate::lsp::editor::Kind::Plain {
         call.say(&format!("{verb} {}.", counted(marked.len(), "item")));
@@ -39,7 +39,7 @@ pub fn unpin(call: &Call) -> Reply {
 }
 
 pub fn drop(call: &Call) -> Reply {
-    change(call, "Drop", "The next compaction drops", || Ok(Change::Rule(Rule::with_policy(Policy::DropOk))))
+    change(call, "Drop", "The next compaction drops", || Ok(Change::Drop))
 }
 
 pub fn reset(call: &Call) -> Reply {
@@ -165,7 +165,7 @@ pub fn auto_tag(call: &Call) -> Reply {
         Some(ids) => all.filter(|suggestion| ids.contains(&suggestion.item)).collect(),
         None => {
             let options = all.filter_map(|suggestion| {
-                let words = headline(&seen.shown_at(seen.session.index_of(suggestion.item)?), None);
+                let words = headline(&seen.shown(seen.session.index_of(suggestion.item)?), None);
                 Some((format!("{}: {words}", suggestion.tag), suggestion.reason.clone(), suggestion))
             });
             call.pick_many("Suggested tags", options.collect())?

@@ -9,10 +9,12 @@ use tower_lsp_server::gen_lsp_types::Uri;
 
 use super::call::{Waiting, unique_name};
 use super::{Call, Reply, Stop, command};
+use crate::lsp::address::Address;
 use crate::lsp::documents::Report;
 use crate::lsp::editor::{Kind, PATIENCE, inert};
 use crate::lsp::render::{Extent, Page};
 
+const QUESTION: &str = "question";
 /// A question's page has its title, an instruction and a blank line before the answers.
 const FIRST_ANSWER_LINE: usize = 3;
 const LABEL_CHARACTERS: usize = 200;
@@ -95,13 +97,25 @@ impl Call {
         }
     }
 
+    /// The last one stays until now, since its page may still be open.
+    fn discard_closed_questions(&self) {
+        self.server.reports.retain(|name, _| {
+            let is_closed = name.starts_with(QUESTION) && !self.server.waiting.contains_key(name);
+            if is_closed {
+                _ = std::fs::remove_file(Address::page(name).file("", &self.server.engine.documents_folder()));
+            }
+            !is_closed
+        });
+    }
+
     fn on_a_page(
         &self,
         title: &str,
         instruction: &str,
         write: impl FnOnce(&str, &mut Page) -> Vec<(Option<u32>, tower_lsp_server::gen_lsp_types::Command)>,
     ) -> Reply {
-        let (name, mut page) = (unique_name("question"), Page::titled(title));
+        self.discard_closed_questions();
+        let (name, mut page) = (unique_name(QUESTION), Page::titled(title));
         page.remark(instruction);
         page.gap();
         let actions = write(&name, &mut page);
@@ -119,7 +133,7 @@ impl Call {
 pub fn answer(call: &Call) -> Reply {
     let (server, name) = (&call.server, call.field::<String>("question")?.unwrap_or_default());
     let typed = || {
-        let is_page = |uri: &Uri| server.address(uri) == Some(crate::lsp::address::Address::page(&name));
+        let is_page = |uri: &Uri| server.address(uri) == Some(Address::page(&name));
         let page = server.documents.iter().find(|document| is_page(&document.uri))?;
         Some(page.buffer.text().lines().skip(FIRST_ANSWER_LINE - 1).collect::<Vec<_>>().join("\n").into())
     };

@@ -17,9 +17,9 @@ use crate::lsp::server::Server;
 
 /// Offers the setup of a running agent, once. With no plugin, a question would take the focus.
 pub fn offer(server: &Arc<Server>, seen: &Seen) {
-    let (agent, is_demo) = (seen.agent.name(), seen.engine.data_folder() != server.engine.data_folder());
+    let agent = seen.agent.name();
     if seen.state != State::Ended
-        && !is_demo
+        && !server.is_demo(seen)
         && server.editor.kind != Kind::Plain
         && server.engine.take_setup_offer(agent)
     {

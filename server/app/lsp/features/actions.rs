@@ -91,7 +91,7 @@ fn for_items(scene: &Scene<'_>, ids: &[ItemId]) -> Vec<Command> {
         offers.extend(seen.item(*only).and_then(|item| scene.show_archive(item)));
     }
     let live = scene.followed.seen();
-    let is_missing = |id: &ItemId| live.item(*id).is_none_or(|item| item.abridged);
+    let is_missing = |id: &ItemId| !live.holds_whole(*id);
     offers.extend(ids.iter().any(is_missing).then(|| offer("restore", "Restore into the context", json!({}))));
     offers.push(offer("carry", "Carry to a pack or a new chat…", json!({})));
     if scene.view == View::Live && ids.iter().all(|id| seen.item(*id).is_some()) {

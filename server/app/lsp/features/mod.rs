@@ -67,7 +67,7 @@ impl<'a> Scene<'a> {
             let previewed = self.view.is_preview().then(|| self.followed.current_preview().ok())??;
             previewed.preview.plan.history.iter().find(|item| item.id == id).cloned()
         };
-        let present = self.seen.session.index_of(id).map(|index| self.seen.shown_at(index));
+        let present = self.seen.session.index_of(id).map(|index| self.seen.shown(index));
         present.or_else(planned).or_else(|| self.seen.recall(id).ok())
     }
 

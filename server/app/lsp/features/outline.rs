@@ -3,7 +3,7 @@
 use std::collections::HashMap;
 
 use keepsake_core::text::short_count;
-use keepsake_core::{Effect, Item, ItemId, Policy};
+use keepsake_core::{Effect, Item, ItemId};
 use serde_json::json;
 use tower_lsp_server::gen_lsp_types::{
     CodeLens, Command, DocumentLink, DocumentSymbol, FoldingRange, InlayHint, Label, Location, Position, Range,
@@ -38,11 +38,7 @@ pub fn hints(scene: &Scene<'_>, range: Range) -> Vec<InlayHint> {
         let treatment = &seen.treatments[index];
         // The other side of a preview has other sizes, and states them in its text.
         let size = (!scene.view.is_preview()).then(|| format!("~{}", short_count(seen.measure.tokens[index])));
-        let policy = match treatment.policy {
-            Policy::SummarizeOk => None,
-            Policy::KeepVerbatim => Some("pinned"),
-            other => Some(other.name()),
-        };
+        let policy = treatment.policy.badge();
         let fields = treatment.decided_by.iter().map(|(field, _)| *field).filter(|field| *field != "policy");
         let words = policy.into_iter().chain(fields).chain(seen.session.items[index].abridged.then_some("abridged"));
         let tags = treatment.tags.iter().map(|tag| format!("#{tag}"));
@@ -125,7 +121,7 @@ pub fn symbols(scene: &Scene<'_>) -> Vec<DocumentSymbol> {
     let (seen, place) = (&scene.seen, places(scene));
     let symbol = |block: &Block, last: u32, children| {
         let index = place(block)?;
-        let item = seen.shown_at(index);
+        let item = seen.shown(index);
         let name = Some(headline(&item, Some(seen.folder()))).filter(|name| !name.is_empty());
         #[expect(deprecated, reason = "the type has no default")]
         Some(DocumentSymbol {

@@ -248,7 +248,12 @@ impl Engine {
             .map(|name| name.as_str().unwrap_or_default().to_owned());
         wish.trigger = Some(format!("{TRIGGER}{pressure} at {}%, {level} risk)", now.percent));
         if matches!(verdict, Verdict::Apply(_)) {
-            return Ok(Step::Applied(Box::new(self.compact_for_trigger(snapshot, wish, may_pay)?)));
+            return Ok(Step::Applied(Box::new(self.compact_for_trigger(
+                snapshot,
+                wish,
+                may_pay,
+                &AtomicBool::new(false),
+            )?)));
         }
         let (sign, tokens, after) = (snapshot.occupancy.sign(), short_count(now.tokens), short_count(after));
         let question = format!(
@@ -259,17 +264,26 @@ impl Engine {
     }
 
     /// The user's yes. It plans from the session as it is by then.
-    pub fn accept(&self, location: &Location, proposal: Proposal) -> Result<Outcome> {
+    pub fn accept(&self, location: &Location, proposal: Proposal, is_cancelled: &AtomicBool) -> Result<Outcome> {
         let snapshot = self.snapshot(location)?;
         // A question can stay open for long, and the history may have been compacted meanwhile.
         let wish = Wish { threshold: Some(proposal.observation.tokens / 4 * 3), ..proposal.wish };
         let may_pay =
             self.change_record(location, |record| record.counters.record_try(&observe::observe(&snapshot, true)))?;
-        self.compact_for_trigger(&snapshot, wish, may_pay)
+        self.compact_for_trigger(&snapshot, wish, may_pay, is_cancelled)
     }
 
-    fn compact_for_trigger(&self, snapshot: &Snapshot, wish: Wish, may_pay: bool) -> Result<Outcome> {
-        let wish = if may_pay { self.summarize(snapshot, wish, &AtomicBool::new(false))? } else { wish };
+    fn compact_for_trigger(
+        &self,
+        snapshot: &Snapshot,
+        wish: Wish,
+        may_pay: bool,
+        is_cancelled: &AtomicBool,
+    ) -> Result<Outcome> {
+        let wish = if may_pay { self.summarize(snapshot, wish, is_cancelled)? } else { wish };
+        if is_cancelled.load(std::sync::atomic::Ordering::Relaxed) {
+            return Err(Error::new("The compaction was cancelled"));
+        }
         self.apply(&snapshot.location, self.preview(snapshot, &wish)?)
     }
 }

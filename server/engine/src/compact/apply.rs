@@ -4,6 +4,7 @@ use std::time::Instant;
 
 use keepsake_agents::{Draft, Successor};
 use keepsake_core::plan::{Action, Plan, Request};
+use keepsake_core::secrets::Redactor;
 use keepsake_core::{Item, ItemId, State, text, verify};
 use rustc_hash::FxHashMap;
 
@@ -249,11 +250,13 @@ pub(super) fn record(snapshot: &Snapshot, preview: &Preview, route: &str, verifi
 pub(super) struct Origin<'a> {
     snapshot: &'a Snapshot,
     title: Option<String>,
+    redactor: Redactor,
 }
 
 impl<'a> Origin<'a> {
     pub fn new(snapshot: &'a Snapshot, inputs: &Inputs<'_>) -> Self {
-        Self { snapshot, title: snapshot.title().map(|title| inputs.redactor.text(&title).into_owned()) }
+        let redactor = inputs.redactor.clone();
+        Self { snapshot, title: snapshot.title().map(|title| redactor.text(&title).into_owned()), redactor }
     }
 
     pub fn of<'b>(&'b self, plan: &'b Plan) -> Successor<'b> {
@@ -264,6 +267,7 @@ impl<'a> Origin<'a> {
             title: self.title.as_deref(),
             history: &plan.history,
             tokens: plan.after,
+            redactor: &self.redactor,
         }
     }
 }

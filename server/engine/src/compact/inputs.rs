@@ -134,26 +134,18 @@ pub(crate) fn unfinished_work(snapshot: &Snapshot) -> Vec<String> {
     let operations = UNFINISHED.iter().filter(|(sign, _)| git.as_ref().is_some_and(|git| git.join(sign).exists()));
     let mut facts: Vec<String> =
         operations.map(|(_, name)| format!("A git {name} is in progress and not finished.")).collect();
-    let allowed = snapshot
-        .session
-        .items
-        .iter()
-        .zip(&snapshot.treatments)
-        .filter(|(_, treatment)| treatment.policy != keepsake_core::Policy::DropAlways);
-    let last_migration = allowed.rev().find_map(|(item, _)| {
+    let last_migration = snapshot.allowed_items().rfind(|item| {
         let runs_migration = |line: &str| {
             text::start(line, 200).split([' ', ':']).any(|word| matches!(word, "migrate" | "alembic" | "flyway"))
         };
-        item.effects
-            .iter()
-            .any(|effect| matches!(effect, Effect::Command { line, .. } if runs_migration(line)))
-            .then_some(item)
+        item.effects.iter().any(|effect| matches!(effect, Effect::Command { line, .. } if runs_migration(line)))
     });
-    if let Some(item) = last_migration.filter(|item| item.outcome() != Some(Outcome::Succeeded)) {
+    if let Some(mut item) = last_migration.filter(|item| item.outcome() != Some(Outcome::Succeeded)).cloned() {
+        snapshot.redact([&mut item]);
         facts.push(format!(
             "The last migration command did not finish: [{}] {} => {}",
             item.id,
-            snapshot.shown(item).headline(100),
+            item.headline(100),
             item.ending()
         ));
     }
@@ -162,7 +154,7 @@ pub(crate) fn unfinished_work(snapshot: &Snapshot) -> Vec<String> {
 
 /// In a linked worktree, `.git` is a file that names the folder.
 pub(crate) fn git_folder(folder: &Path) -> Option<std::path::PathBuf> {
-    let git = folder.ancestors().map(|folder| folder.join(".git")).find(|git| git.exists())?;
+    let git = crate::files::repository_root(folder).join(".git");
     if git.is_dir() {
         return Some(git);
     }

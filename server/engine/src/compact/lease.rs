@@ -6,7 +6,7 @@ use std::path::{Path, PathBuf};
 use std::time::{Duration, Instant};
 
 use crate::store::{DISK_FULL, UNWRITABLE};
-use crate::{Engine, Error, Location, Result, platform};
+use crate::{Engine, Error, Location, Result, files, platform};
 
 /// Long enough to outwait a process that only looks at the lease, and too short to queue behind a compaction.
 const PATIENCE: Duration = Duration::from_millis(5);
@@ -69,14 +69,13 @@ impl Engine {
         };
         // Taking a lease and giving it up deletes the file that a killed process left.
         let is_old = |file: Metadata| file.modified().is_ok_and(|time| time.elapsed().is_ok_and(|age| age > ABANDONED));
-        for entry in platform::entries(&folder).filter(|entry| entry.metadata().is_ok_and(is_old)) {
+        for entry in files::entries(&folder).filter(|entry| entry.metadata().is_ok_and(is_old)) {
             _ = Lease::take(&entry.path());
         }
         Ok(lease)
     }
 
     pub(crate) fn is_leased(&self, agent: &str, session: &str) -> bool {
-        File::open(self.lease_path(agent, session))
-            .is_ok_and(|file| matches!(file.try_lock_shared(), Err(TryLockError::WouldBlock)))
+        platform::is_locked(&self.lease_path(agent, session))
     }
 }

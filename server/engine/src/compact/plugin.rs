@@ -18,7 +18,7 @@ use super::{Outcome, Preview, Wish};
 use crate::history::{Compaction, Phase};
 use crate::store::waiting::{self, Waiting, Work};
 use crate::store::{compactions, lineage};
-use crate::{Engine, Error, Location, Result, Snapshot, platform};
+use crate::{Engine, Error, Location, Result, Snapshot, files};
 
 pub(super) const PLUGIN: &str = "plugin";
 /// How long a plugin's request waits for the lease, and then for the agent's store to catch up.
@@ -208,13 +208,13 @@ impl Engine {
 
     /// Notes that a plugin runs in the session as of now, and gives its bell.
     fn listen(&self, agent: &str, session: &str) -> Result<PathBuf> {
-        for entry in platform::entries(&self.data_folder.join("listeners")) {
+        for entry in files::entries(&self.data_folder.join("listeners")) {
             let age = entry.metadata().ok().and_then(|metadata| metadata.modified().ok()?.elapsed().ok());
             if age.is_some_and(|age| age > LISTENER_LIFE) {
                 _ = std::fs::remove_file(entry.path());
             }
         }
-        platform::replace(&self.listener(agent, session, "since"), b"")?;
+        files::replace(&self.listener(agent, session, "since"), b"")?;
         Ok(self.listener(agent, session, "bell"))
     }
 
@@ -229,7 +229,7 @@ impl Engine {
     }
 
     pub(super) fn ring(&self, location: &Location, id: ItemId) -> Result<()> {
-        platform::replace(&self.listener(location.agent, &location.id, "bell"), id.as_str().as_bytes())
+        files::replace(&self.listener(location.agent, &location.id, "bell"), id.as_str().as_bytes())
     }
 
     pub(super) fn silence(&self, location: &Location) {

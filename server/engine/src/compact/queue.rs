@@ -15,7 +15,7 @@ use super::{Outcome, Preview, Wish};
 use crate::history::{Compaction, Phase};
 use crate::store::waiting::{self, Waiting, Work};
 use crate::store::{Db, Sql, compactions, lineage, scratch};
-use crate::{Engine, Error, Location, Result, Snapshot, platform};
+use crate::{Engine, Error, Location, Result, Snapshot, files, platform};
 
 /// How often a finisher looks at the session.
 const PAUSE: Duration = Duration::from_millis(200);
@@ -249,7 +249,7 @@ impl Engine {
             now => Ok(now.map(|(_, now)| now)),
         });
         if let (Ok(None), Some(fallback)) = (&recorded, &compaction.session) {
-            platform::remove_abandoned_beside(&fallback.path);
+            files::remove_abandoned_beside(&fallback.path);
             if reached.phase == Phase::Done {
                 self.withdraw(snapshot, fallback);
             }

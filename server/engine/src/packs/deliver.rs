@@ -129,7 +129,14 @@ impl Engine {
             archived: pack.lineage.is_some() && self.settings(Some(folder)).config.archive,
         };
         let (mut plan, title) = (Plan::new(&request), format!("From {}", pack.name));
-        let start = Successor { source: None, cwd: folder, title: Some(&title), history: &[], tokens: plan.after };
+        let start = Successor {
+            source: None,
+            cwd: folder,
+            title: Some(&title),
+            history: &[],
+            tokens: plan.after,
+            redactor: &keepsake_core::secrets::Redactor::NONE,
+        };
         let (draft, verification) = verified(&request, &mut plan, |plan| {
             let draft = agent.draft(&self.environment, &Successor { history: &plan.history, ..start })?;
             Ok((agent.read_draft(&draft)?, draft))

@@ -55,7 +55,7 @@ impl Engine {
         if path.exists() && self.read_pack(path).is_err() {
             return Err(Error::new(format!("{} exists, and is no pack", path.display())).hint("Name another file."));
         }
-        crate::platform::rewrite(path, pack.to_file()?.as_bytes())
+        crate::files::rewrite(path, pack.to_file()?.as_bytes())
     }
 
     /// Reads a pack's file, without its secrets. It comes from others, so show it before saving it.

@@ -1,7 +1,7 @@
 //! Making a pack from a session, which stays as it is.
 
 use keepsake_core::digest::ModelSummary;
-use keepsake_core::{Checkpoint, Item, ItemId, Kind, NOTE_LETTER, Policy, Treatment, text};
+use keepsake_core::{Checkpoint, Item, ItemId, Kind, NOTE_LETTER, Treatment, text};
 
 use super::{Entry, Pack, file};
 use crate::store::{archive, lineage};
@@ -121,7 +121,7 @@ impl Engine {
             // An encrypted summary says nothing to anyone else.
             let is_sealed = item.kind == Kind::Summary && item.native.record.is_some();
             let is_bound = is_sealed || matches!(item.kind, Kind::Reasoning | Kind::Preamble);
-            treatment.policy != Policy::DropAlways && !is_passing && !is_bound
+            !treatment.is_forbidden() && !is_passing && !is_bound
         });
         if chosen.is_empty() {
             return Err(Error::new("There is nothing to carry").hint("`keepsake items` lists what the session holds."));
@@ -150,7 +150,7 @@ impl Engine {
             }
         }
         let window = snapshot.session.items.iter().zip(&snapshot.treatments);
-        for (item, _) in window.filter(|(item, treatment)| treatment.policy == Policy::DropAlways && item.age > 0) {
+        for (item, _) in window.filter(|(item, treatment)| treatment.is_forbidden() && item.age > 0) {
             earlier.iter_mut().for_each(|checkpoint| checkpoint.forget(item));
         }
         Ok(Checkpoint::of(&rest, &earlier, DIGEST_BYTES))

@@ -123,7 +123,7 @@ impl Pack {
 
 /// Clears the packs that came from a lineage of forbidden text, and every pack of the items that are `gone`.
 pub(crate) fn purge(db: &Db, lineage: i64, redactor: &Redactor, gone: &[Item]) -> Sql<()> {
-    let related = [archive::readable(db, lineage)?, packs::with_borrowers(db, lineage)?].concat();
+    let related = [archive::readable(db, lineage)?, packs::with_heirs(db, lineage)?].concat();
     for mut pack in packs::all(db)? {
         let count = pack.items.len();
         pack.items.retain(|entry| gone.iter().all(|item| item.id != entry.id));

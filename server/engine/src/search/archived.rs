@@ -4,7 +4,7 @@ use std::cell::{LazyCell, OnceCell};
 use std::path::Path;
 use std::sync::Arc;
 
-use keepsake_core::{Policy, Treatment};
+use keepsake_core::Treatment;
 use rustc_hash::{FxHashMap, FxHashSet};
 
 use super::{Reach, Search, searched_text, terms};
@@ -39,7 +39,7 @@ impl Covered<'_> {
                 return !snapshot.forbids(item);
             }
             let settings = settings.get_or_init(|| self.engine.settings(holder.project.as_deref().map(Path::new)));
-            Treatment::of(item, None, &settings.rules, &settings.root).policy != Policy::DropAlways
+            !Treatment::of(item, None, &settings.rules, &settings.root).is_forbidden()
         }))
     }
 
@@ -63,7 +63,7 @@ impl Engine {
             Ok((own.transpose()?.unwrap_or_default(), index::holders(db)?))
         })?;
         let here = snapshot.map_or(&*self.environment.cwd, Snapshot::folder);
-        let project = here.ancestors().find(|folder| folder.join(".git").exists()).unwrap_or(here);
+        let project = crate::files::repository_root(here);
         let is_covered = |holder: &Holder| match query.reach {
             _ if own.contains(&holder.lineage) => true,
             Reach::Lineage => false,

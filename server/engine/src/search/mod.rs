@@ -3,7 +3,7 @@
 mod archived;
 mod terms;
 
-use keepsake_core::{Item, ItemId, Kind, Policy};
+use keepsake_core::{Item, ItemId, Kind};
 use serde::{Deserialize, Serialize};
 
 use crate::recall::EARLIER_WINDOWS;
@@ -139,7 +139,7 @@ impl<'a> Search<'a> {
     fn look_through(&mut self, window: &Snapshot, is_live: bool) {
         let redactor = std::cell::LazyCell::new(|| window.redactor(&[]));
         for (item, treatment) in window.session.items.iter().zip(&window.treatments).rev() {
-            if treatment.policy == Policy::DropAlways {
+            if treatment.is_forbidden() {
                 self.taken.insert(item.id);
             } else if !item.abridged
                 && self.query.tag.as_ref().is_none_or(|tag| treatment.tags.contains(tag))

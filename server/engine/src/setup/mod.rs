@@ -9,7 +9,7 @@ use std::path::{Path, PathBuf};
 use keepsake_agents::setup::{Edit, Kit, Setup};
 use serde::Serialize;
 
-use crate::{AGENTS, Context, Engine, Error, Result, platform};
+use crate::{AGENTS, Context, Engine, Error, Result, files, platform};
 
 /// The files that the binary carries for one target, by relative path.
 pub type Bundle<'a> = &'a [(&'a Path, &'a str)];
@@ -32,8 +32,14 @@ pub fn targets() -> impl Iterator<Item = Target> {
 pub fn target(name: &str) -> Result<Target> {
     targets().find(|target| target.name == name).ok_or_else(|| {
         let names: Vec<_> = targets().map(|target| target.name).collect();
-        Error::usage(format!("There is no setup for {name:?}"))
-            .hint(format!("Choose one of: {}. For Aider, use `keepsake wrap -- aider`.", names.join(", ")))
+        let wrapped = AGENTS.iter().filter(|agent| agent.setup().is_none()).filter_map(|agent| {
+            Some(format!(" For {}, use `keepsake wrap -- {}`.", agent.label(), agent.program()?.binary))
+        });
+        Error::usage(format!("There is no setup for {name:?}")).hint(format!(
+            "Choose one of: {}.{}",
+            names.join(", "),
+            wrapped.collect::<String>()
+        ))
     })
 }
 
@@ -122,7 +128,7 @@ impl Engine {
     /// True once for each agent that could be set up and is not, whichever editor asks.
     pub fn take_setup_offer(&self, name: &str) -> bool {
         let offered = self.offered_file(name);
-        target(name).is_ok() && !offered.exists() && !self.is_set_up(name) && platform::write_new(&offered, b"").is_ok()
+        target(name).is_ok() && !offered.exists() && !self.is_set_up(name) && files::write_new(&offered, b"").is_ok()
     }
 
     fn offered_file(&self, name: &str) -> PathBuf {
@@ -161,7 +167,7 @@ impl Engine {
         }
         for (Edit { path, after, .. }, owner) in &plan.edits {
             match after {
-                Some(text) => platform::rewrite(path, text.as_bytes())?,
+                Some(text) => files::rewrite(path, text.as_bytes())?,
                 None => std::fs::remove_file(path).context(|| format!("Cannot delete {}", path.display()))?,
             }
             if after.is_none() && *owner == Owner::Keepsake {
@@ -171,7 +177,7 @@ impl Engine {
         }
         if plan.is_removal && !plan.edits.is_empty() {
             // One who removed it does not want it offered.
-            platform::replace(&self.offered_file(plan.target), b"")?;
+            files::replace(&self.offered_file(plan.target), b"")?;
         }
         Ok(())
     }

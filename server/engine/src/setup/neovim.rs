@@ -4,18 +4,12 @@ use std::path::PathBuf;
 
 use keepsake_agents::setup::{Kit, Setup};
 
-use crate::Environment;
+use crate::{Environment, platform};
 
 pub struct Neovim;
 
 fn package(environment: &Environment) -> PathBuf {
-    let data = match cfg!(windows) {
-        true => environment.folder("LOCALAPPDATA", "AppData/Local").join("nvim-data"),
-        false => environment
-            .folder("XDG_DATA_HOME", ".local/share")
-            .join(environment.variable("NVIM_APPNAME").unwrap_or("nvim")),
-    };
-    data.join("site/pack/keepsake-setup/start/keepsake")
+    platform::neovim_data_folder(environment).join("site/pack/keepsake-setup/start/keepsake")
 }
 
 impl Setup for Neovim {

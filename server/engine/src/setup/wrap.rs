@@ -9,7 +9,7 @@ use keepsake_agents::setup::{Kit, Wrapping};
 
 use super::{Bundle, quotable, this_program};
 use crate::watch::{Due, Watcher};
-use crate::{AGENTS, Agent, Engine, Error, Result, Tracked, platform};
+use crate::{AGENTS, Agent, Engine, Error, Result, Tracked, files, platform};
 
 /// How much of each request the pins may take.
 const PINS_BYTES: usize = 40_000;
@@ -39,8 +39,8 @@ impl Engine {
         let kit = Kit { environment: &self.environment, launcher: quotable(&launcher)?, folder, bundle };
         // A second set of hooks would do everything twice.
         let wrapping = if self.is_set_up(agent.name()) { Wrapping::default() } else { agent.wrapping(&kit)? };
-        wrapping.files.iter().try_for_each(|(path, text)| platform::replace(path, text.as_bytes()))?;
-        wrapping.pins_file.iter().try_for_each(|path| platform::replace(path, NO_PINS.as_bytes()))?;
+        wrapping.files.iter().try_for_each(|(path, text)| files::replace(path, text.as_bytes()))?;
+        wrapping.pins_file.iter().try_for_each(|path| files::replace(path, NO_PINS.as_bytes()))?;
         let mut command = Command::new(program);
         command.args(wrapping.arguments).args(arguments).envs(wrapping.variables);
         Ok((command, wrapping.pins_file))
@@ -73,11 +73,11 @@ impl Engine {
             {
                 let text = pins.map_or(NO_PINS.to_owned(), |pins| pins + "\n");
                 if text != written {
-                    platform::replace(file, text.as_bytes())?;
+                    files::replace(file, text.as_bytes())?;
                     written = text;
                 }
             }
         }
-        platform::replace(file, NO_PINS.as_bytes())
+        files::replace(file, NO_PINS.as_bytes())
     }
 }

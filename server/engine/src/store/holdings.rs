@@ -3,10 +3,10 @@
 use keepsake_core::Mark;
 use rusqlite::params;
 
-use super::{Db, Sql, archive, lineage, scratch};
+use super::{Db, Sql, archive, lineage, scratch, waiting};
 
-/// Archived items that no mark needs. A pin's copy is how it comes back after the agent's own compaction.
-const UNMARKED: &str = "(item, lineage) NOT IN (SELECT item, lineage FROM marks)";
+/// Archived items that no mark needs, not even a fork's. A pin comes back from its copy after the agent's own compaction.
+const UNMARKED: &str = "item NOT IN (SELECT item FROM marks)";
 
 pub struct Holding {
     pub lineage: i64,
@@ -72,12 +72,14 @@ pub fn delete(db: &Db, whole: &[i64], trimmed: &[i64]) -> Sql<()> {
     for lineage in trimmed {
         db.execute(&format!("DELETE FROM archive WHERE lineage = ? AND {UNMARKED}"), [lineage])?;
     }
-    scratch::clear(db)?;
+    scratch::clear_cache(db)?;
     archive::delete_unused_bodies(db)
 }
 
 /// Deletes all of a lineage but what keeps its `drop_always` items forbidden: their marks, and the ids that those name.
 pub fn forget(db: &Db, lineage: i64) -> Sql<()> {
+    scratch::clear(db)?;
+    waiting::delete_quoting(db, lineage)?;
     let mut forbidding = lineage::marks(db, lineage)?;
     forbidding.retain(|_, mark| mark.forbids());
     if forbidding.is_empty() {

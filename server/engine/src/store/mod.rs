@@ -40,8 +40,8 @@ pub type Sql<T> = rusqlite::Result<T>;
 
 pub struct Store {
     path: PathBuf,
-    /// Opened on first use, and never created by a read.
-    connection: Mutex<Option<Connection>>,
+    /// Opened on first use, and never created by a read. With it, the identity of the file that it has open.
+    connection: Mutex<Option<(Connection, Option<u64>)>>,
 }
 
 impl Store {
@@ -64,8 +64,6 @@ impl Store {
             let created =
                 platform::create_private_folder(folder).and_then(|()| platform::private_file().open(&self.path));
             created.context(|| format!("Cannot create the store {}", self.path.display()))?;
-            // A connection to a store that was deleted would write to nowhere.
-            *self.connection.lock().unwrap_or_else(PoisonError::into_inner) = None;
         }
         self.transact(TransactionBehavior::Immediate, "write", statements)
     }
@@ -103,13 +101,16 @@ impl Store {
 
     fn with_connection<T>(&self, verb: &str, work: impl FnOnce(&mut Db) -> Sql<T>) -> Result<T> {
         let mut slot = self.connection.lock().unwrap_or_else(PoisonError::into_inner);
-        let db = match &mut *slot {
-            Some(db) => db,
-            empty => empty.insert(self.open(verb == READ)?),
+        // A connection to a store that was deleted or replaced would write to nowhere.
+        let identity = self.path.metadata().ok().map(|file| platform::file_identity(&file));
+        slot.take_if(|(_, opened)| *opened != identity);
+        let (db, _) = match &mut *slot {
+            Some(open) => open,
+            empty => empty.insert((self.open(verb == READ)?, identity)),
         };
         let result = work(db).map_err(|error| self.explain(verb, &error));
         // The next use may find the store writable again.
-        slot.take_if(|db| db.is_readonly(rusqlite::MAIN_DB).unwrap_or(true));
+        slot.take_if(|(db, _)| db.is_readonly(rusqlite::MAIN_DB).unwrap_or(true));
         result
     }
 

@@ -29,10 +29,11 @@ pub fn lend(db: &Db, lender: i64, lineage: i64) -> Sql<()> {
     db.execute("INSERT OR IGNORE INTO loans VALUES (?, ?)", [lineage, lender]).map(drop)
 }
 
-/// The lineage, and those that took in a pack of it or of one of them.
-pub fn with_borrowers(db: &Db, lineage: i64) -> Sql<Vec<i64>> {
+/// The lineage, and those that were forked from it or took in a pack of it, and so on.
+pub fn with_heirs(db: &Db, lineage: i64) -> Sql<Vec<i64>> {
     let mut query = db.prepare(
-        "WITH RECURSIVE takers (id) AS (SELECT ? UNION SELECT lineage FROM loans JOIN takers ON id = lender)
+        "WITH RECURSIVE takers (id) AS (SELECT ? UNION SELECT lineage FROM loans JOIN takers ON id = lender
+                                        UNION SELECT lineages.id FROM lineages JOIN takers ON parent = takers.id)
          SELECT id FROM takers",
     )?;
     query.query_map([lineage], |row| row.get(0))?.collect()

@@ -10,15 +10,19 @@ use super::{Db, Json, Packed, Sql, now};
 const PLAN_MILLISECONDS: i64 = 24 * 60 * 60 * 1000;
 const MOST_PLANS: u32 = 50;
 
-pub fn put_plan(db: &Db, id: ItemId, plan: &impl Serialize) -> Sql<()> {
+pub fn expire_plans(db: &Db) -> Sql<()> {
     let expire = "DELETE FROM plans WHERE time < ? OR id NOT IN (SELECT id FROM plans ORDER BY time DESC LIMIT ?)";
-    db.execute(expire, params![now() - PLAN_MILLISECONDS, MOST_PLANS])?;
+    db.execute(expire, params![now() - PLAN_MILLISECONDS, MOST_PLANS]).map(drop)
+}
+
+pub fn put_plan(db: &Db, id: ItemId, plan: &impl Serialize) -> Sql<()> {
+    expire_plans(db)?;
     db.execute("REPLACE INTO plans VALUES (?, ?, ?)", params![id.as_str(), now(), Packed(plan)]).map(drop)
 }
 
 pub fn plan<T: DeserializeOwned>(db: &Db, id: ItemId) -> Sql<Option<T>> {
-    db.query_row("SELECT plan FROM plans WHERE id = ?", [id.as_str()], |row| Ok(row.get::<_, Packed<T>>(0)?.0))
-        .optional()
+    let (query, since) = ("SELECT plan FROM plans WHERE id = ? AND time >= ?", now() - PLAN_MILLISECONDS);
+    db.query_row(query, params![id.as_str(), since], |row| Ok(row.get::<_, Packed<T>>(0)?.0)).optional()
 }
 
 pub fn delete_plan(db: &Db, id: ItemId) -> Sql<()> {
@@ -37,5 +41,9 @@ pub fn put_cached(db: &Db, key: &str, stamp: &str, answer: &impl Serialize) -> S
 
 /// These quote sessions, so they go when some text must.
 pub fn clear(db: &Db) -> Sql<()> {
-    db.execute_batch("DELETE FROM plans; DELETE FROM cache; DELETE FROM waiting WHERE quotes")
+    db.execute("DELETE FROM plans", []).and_then(|_| clear_cache(db))
+}
+
+pub fn clear_cache(db: &Db) -> Sql<()> {
+    db.execute("DELETE FROM cache", []).map(drop)
 }

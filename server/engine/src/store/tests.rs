@@ -86,3 +86,15 @@ fn a_newer_or_damaged_store_is_refused_and_left_as_it_is() {
         assert_eq!(std::fs::read(&path).unwrap(), bytes);
     }
 }
+
+#[test]
+fn a_store_that_another_process_started_anew_gets_our_writes() {
+    let folder = tempfile::tempdir().unwrap();
+    let open = || super::Store::at(folder.path().join("data/store.db"));
+    let (ours, put) = (open(), |db: &super::Db| super::scratch::put_cached(db, "key", "", &1));
+    ours.write(put).unwrap();
+    std::fs::rename(folder.path().join("data"), folder.path().join("old")).unwrap();
+    open().write(|_| Ok(())).unwrap();
+    ours.write(put).unwrap();
+    assert_eq!(open().read(|db| super::scratch::cached(db, "key", "")).unwrap(), Some(1));
+}

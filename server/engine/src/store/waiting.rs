@@ -29,7 +29,8 @@ pub enum Work {
 
 pub fn put(db: &Db, location: &Location, waiting: &Waiting) -> Sql<()> {
     db.execute("DELETE FROM waiting WHERE expires < ?", [now()])?;
-    let (expires, quotes) = (now() + LIFE_MILLISECONDS, !matches!(waiting.work, Work::Plan));
+    let (expires, quotes) =
+        (now() + LIFE_MILLISECONDS, !matches!(waiting.work, Work::Plan) || waiting.wish.summary().is_some());
     let values = params![location.agent, location.id, waiting.id.as_str(), expires, quotes, Packed(waiting)];
     db.execute("REPLACE INTO waiting VALUES (?, ?, ?, ?, ?, ?)", values).map(drop)
 }
@@ -45,4 +46,11 @@ pub fn holds(db: &Db, id: ItemId) -> Sql<bool> {
 
 pub fn delete(db: &Db, id: ItemId) -> Sql<()> {
     db.execute("DELETE FROM waiting WHERE id = ?", [id.as_str()]).map(drop)
+}
+
+/// Cancels the work of a lineage that holds some of its text.
+pub fn delete_quoting(db: &Db, lineage: i64) -> Sql<()> {
+    let statement =
+        "DELETE FROM waiting WHERE quotes AND (session, agent) IN (SELECT id, agent FROM sessions WHERE lineage = ?)";
+    db.execute(statement, [lineage]).map(drop)
 }

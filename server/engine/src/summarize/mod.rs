@@ -12,7 +12,7 @@ use std::sync::atomic::AtomicBool;
 pub use caller::{chosen, names};
 use keepsake_core::digest::ModelSummary;
 use keepsake_core::plan::{Action, Plan, Request};
-use keepsake_core::{Checkpoint, Effect, Item, ItemId, Kind, Policy, text};
+use keepsake_core::{Checkpoint, Effect, Item, ItemId, Kind, text};
 pub use report::{Report, Spending};
 use rustc_hash::FxHashSet;
 use serde::{Deserialize, Serialize};
@@ -43,8 +43,8 @@ pub struct Written {
 
 fn forbidden(snapshot: &Snapshot) -> Vec<ItemId> {
     let items = snapshot.session.items.iter().zip(&snapshot.treatments);
-    let live = items.filter(|(_, treatment)| treatment.policy == Policy::DropAlways).map(|(item, _)| item.id);
-    let marked = snapshot.marks.iter().filter(|(_, mark)| mark.rule.policy == Some(Policy::DropAlways));
+    let live = items.filter(|(_, treatment)| treatment.is_forbidden()).map(|(item, _)| item.id);
+    let marked = snapshot.marks.iter().filter(|(_, mark)| mark.forbids());
     live.chain(marked.map(|(id, _)| *id)).collect()
 }
 
@@ -177,7 +177,7 @@ fn quoted(item: &Item) -> String {
 /// The window's items that a model may be shown, without their secrets.
 fn allowed<'a>(request: &Request<'a>) -> impl DoubleEndedIterator<Item = Item> + use<'a> {
     let (items, redactor) = (request.session.items.iter().zip(request.treatments), request.redactor);
-    items.filter(|(_, treatment)| treatment.policy != Policy::DropAlways).map(move |(item, _)| {
+    items.filter(|(_, treatment)| !treatment.is_forbidden()).map(move |(item, _)| {
         let mut item = item.clone();
         redactor.item(&mut item);
         item
