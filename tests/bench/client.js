@@ -45,7 +45,7 @@ class Client extends EventEmitter {
 }
 
 export class Editor extends Client {
-  /** It is done when the first gauge has come, which is `gauge`. */
+  /** It is done when the status bar's gauge has come, which is `gauge`. */
   static async start(home) {
     const editor = new Editor(home, ["lsp"]);
     let unread = Buffer.alloc(0);
@@ -65,7 +65,9 @@ export class Editor extends Client {
       initializationOptions: { client: "vscode" },
     });
     editor.send({ method: "initialized", params: {} });
-    editor.gauge = (await editor.next("keepsake/occupancy")).params;
+    editor.gauge = await new Promise((resolve) =>
+      editor.on("keepsake/occupancy", ({ params }) => params.primary && resolve(params)),
+    );
     return editor;
   }
 

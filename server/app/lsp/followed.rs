@@ -85,7 +85,7 @@ impl Followed {
         items.iter().all(|id| prepared.item(*id) == seen.item(*id)).then_some(prepared)
     }
 
-    /// Reads what was appended. If `is_thorough`, also looks at the agent's process, our store and the settings.
+    /// Reads what was appended. If `is_thorough`, also looks at the agent's process and the settings.
     pub fn update(&self, is_thorough: bool) -> Result<Arc<Seen>> {
         let (mut tracked, old) = (lock(&self.tracked), self.seen());
         // Another session, or the end of a process, is what moves an unfinished compaction on.

@@ -41,8 +41,8 @@ impl Monitor {
         for followed in self.server.followed() {
             let is_on_show = Some(&followed.key) == primary.as_ref()
                 || self.server.documents.iter().any(|document| document.uri.0.contains(&followed.key));
-            // A session that has ended, and that nobody looks at, can wait for the next search.
-            let is_thorough = due == Due::Search || is_on_show || followed.seen().state != State::Ended;
+            // A session at rest, that nobody looks at, can wait for the next search unless it grows.
+            let is_thorough = due == Due::Search || is_on_show || followed.seen().state == State::Busy;
             match followed.update(is_thorough) {
                 Ok(_) => {}
                 Err(_) if !followed.seen().location.path.exists() => self.forget(&followed),

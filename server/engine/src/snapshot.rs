@@ -245,12 +245,12 @@ impl Tracked {
         self.snapshot.clone()
     }
 
-    /// Looks at the agent's store alone, for about one `stat`. Says whether there is a new snapshot.
+    /// Looks at the agent's store and ours, for a few system calls. Says whether there is a new snapshot.
     pub fn poll(&mut self) -> Result<bool> {
         self.update(false)
     }
 
-    /// Also looks at the agent's process, our store and the settings.
+    /// Also looks at the agent's process and the settings.
     pub fn refresh(&mut self) -> Result<bool> {
         self.update(true)
     }
@@ -258,13 +258,13 @@ impl Tracked {
     fn update(&mut self, is_thorough: bool) -> Result<bool> {
         let mut location = self.snapshot.location.clone();
         let has_grown = self.reader.refresh()?.map(|session| self.session = session).is_some();
+        let store_version = self.engine.store.version().ok();
         if has_grown {
             location.modified = std::time::SystemTime::now();
-        } else if !is_thorough {
+        } else if !is_thorough && (store_version == self.store_version || self.snapshot.state == State::Ended) {
             return Ok(false);
         }
-        let (state, store_version) =
-            (self.engine.state(self.agent, &location, &self.session), self.engine.store.version().ok());
+        let state = self.engine.state(self.agent, &location, &self.session);
         let has_same_settings =
             || Arc::ptr_eq(&self.snapshot.settings, &self.engine.settings(Some(self.snapshot.folder())));
         if !has_grown && state == self.snapshot.state && store_version == self.store_version && has_same_settings() {
