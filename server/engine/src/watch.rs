@@ -14,13 +14,19 @@ use crate::{AGENTS, Engine};
 
 /// How often followed sessions are polled. Network drives send no events, and a process that ends writes nothing.
 const POLL: Duration = Duration::from_secs(1);
+/// A commit shows only some time after its write to a database's log, and then sends no event. So polling starts again
+/// this soon, and slows down by halves.
+const AFTER_LOG: Duration = Duration::from_millis(4);
 /// How often the stores are searched for sessions when no event suggests one.
 const SEARCH: Duration = Duration::from_secs(5);
 /// However many files appear, the stores are searched no more often than this.
 const SEARCH_AT_MOST: Duration = Duration::from_millis(500);
 
+#[derive(Debug, PartialEq)]
 enum Signal {
     Written(PathBuf),
+    /// The database with this path has had its log written.
+    Logged(PathBuf),
     Wake(Due),
 }
 
@@ -53,6 +59,7 @@ pub struct Watcher {
     files: BTreeSet<PathBuf>,
     /// Folders that cannot be watched until an agent creates them.
     absent: Vec<PathBuf>,
+    poll: Duration,
     next_search: Instant,
     last_search: Instant,
 }
@@ -62,13 +69,23 @@ impl Default for Watcher {
         let (sender, signals) = channel();
         let waker = Waker(sender.clone());
         let events = notify::recommended_watcher(move |event: notify::Result<Event>| {
-            for path in event.into_iter().flat_map(written) {
-                let _ = sender.send(Signal::Written(path));
+            for signal in event.into_iter().flat_map(written) {
+                let _ = sender.send(signal);
             }
         });
         let events = events.inspect_err(|error| tracing::warn!("Cannot watch files: {error}")).ok();
         let (folders, files, now) = (BTreeSet::new(), BTreeSet::new(), Instant::now());
-        Self { events, signals, waker, folders, files, absent: Vec::new(), next_search: now, last_search: now }
+        Self {
+            events,
+            signals,
+            waker,
+            folders,
+            files,
+            absent: Vec::new(),
+            poll: POLL,
+            next_search: now,
+            last_search: now,
+        }
     }
 }
 
@@ -104,7 +121,8 @@ impl Watcher {
 
     /// Blocks until something may have changed.
     pub fn wait(&mut self) -> Due {
-        let poll = Instant::now() + POLL;
+        let poll = Instant::now() + self.poll;
+        self.poll = POLL.min(self.poll * 2);
         let mut due = None;
         loop {
             // Once there is work, only the signals that already wait are taken along.
@@ -112,7 +130,12 @@ impl Watcher {
             match self.signals.recv_timeout(until.saturating_duration_since(Instant::now())) {
                 Ok(Signal::Wake(wanted)) => due = due.max(Some(wanted)),
                 Ok(Signal::Written(path)) if self.files.contains(&path) => due = due.max(Some(Due::Refresh)),
-                Ok(Signal::Written(_)) => self.next_search = self.next_search.min(self.last_search + SEARCH_AT_MOST),
+                Ok(Signal::Logged(path)) if self.files.contains(&path) => {
+                    (due, self.poll) = (due.max(Some(Due::Refresh)), AFTER_LOG);
+                }
+                Ok(Signal::Written(_) | Signal::Logged(_)) => {
+                    self.next_search = self.next_search.min(self.last_search + SEARCH_AT_MOST)
+                }
                 Err(_) => break,
             }
         }
@@ -126,14 +149,14 @@ impl Watcher {
 }
 
 /// The files whose content an event changed. Reading causes events too, and so does opening a SQLite database.
-fn written(event: Event) -> impl Iterator<Item = PathBuf> {
+fn written(event: Event) -> impl Iterator<Item = Signal> {
     let is_write = matches!(event.kind, EventKind::Modify(kind) if !matches!(kind, ModifyKind::Metadata(_)));
     let is_arrival = event.kind.is_create() || event.kind.is_remove();
     event.paths.into_iter().filter_map(move |path| {
         let name = path.to_str().unwrap_or_default();
         match name.strip_suffix("-wal") {
-            Some(database) => is_write.then(|| database.into()),
-            None => ((is_write || is_arrival) && !name.ends_with("-shm")).then_some(path),
+            Some(database) => is_write.then(|| Signal::Logged(database.into())),
+            None => ((is_write || is_arrival) && !name.ends_with("-shm")).then_some(Signal::Written(path)),
         }
     })
 }
@@ -148,8 +171,11 @@ mod tests {
     fn a_write_to_a_log_counts_for_its_database_and_reading_counts_for_nothing() {
         let paths = |kind, path: &str| written(Event::new(kind).add_path(path.into())).collect::<Vec<_>>();
         let write = EventKind::Modify(ModifyKind::Data(DataChange::Any));
-        assert_eq!(paths(write, "/a/store.db-wal"), [Path::new("/a/store.db")]);
-        assert_eq!(paths(EventKind::Create(CreateKind::File), "/a/new.jsonl"), [Path::new("/a/new.jsonl")]);
+        assert_eq!(paths(write, "/a/store.db-wal"), [Signal::Logged("/a/store.db".into())]);
+        assert_eq!(
+            paths(EventKind::Create(CreateKind::File), "/a/new.jsonl"),
+            [Signal::Written("/a/new.jsonl".into())]
+        );
         assert!(paths(EventKind::Create(CreateKind::File), "/a/store.db-wal").is_empty());
         assert!(paths(EventKind::Access(AccessKind::Any), "/a/old.jsonl").is_empty());
     }

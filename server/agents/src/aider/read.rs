@@ -24,25 +24,31 @@ pub struct ChatReader {
     id: String,
     home: PathBuf,
     follower: Follower,
+    /// A later chat has a prompt, so nothing that is appended can belong to this one.
+    is_over: bool,
 }
 
 impl ChatReader {
     pub fn new(environment: &Environment, location: &Location) -> Self {
         let follower = Follower::new(&location.path);
-        Self { id: location.id.clone(), home: environment.home.clone(), follower }
+        Self { id: location.id.clone(), home: environment.home.clone(), follower, is_over: false }
     }
 
     /// A later line can change what an earlier one means, so the chat is read again whole.
     fn read(&mut self) -> io::Result<Option<Session>> {
-        let (Change::Appended { mut file, length, .. } | Change::New { mut file, length }) = self.follower.poll()?
-        else {
-            return Ok(None);
+        let (mut file, length) = match self.follower.poll()? {
+            Change::None => return Ok(None),
+            Change::Appended { mut file, length, .. } if self.is_over => {
+                return self.follower.read_up_to(&mut file, length).map(|()| None);
+            }
+            Change::Appended { file, length, .. } | Change::New { file, length } => (file, length),
         };
+        self.is_over = false;
         let mut chats = Chats::new(&mut file, self.follower.path(), length);
         let chat = loop {
             match chats.previous()? {
                 Some(chat) if chat.id == self.id => break chat,
-                Some(_) => {}
+                Some(_) => self.is_over = true,
                 None => return Err(io::Error::other("the chat is no longer in it")),
             }
         };
@@ -70,8 +76,8 @@ impl Reader for ChatReader {
 
     /// Only a failed summary leaves a trace.
     fn compactions(&mut self) -> Result<Vec<NativeCompaction>> {
-        let mut fresh =
-            Self { follower: Follower::new(self.follower.path()), id: self.id.clone(), home: self.home.clone() };
+        let follower = Follower::new(self.follower.path());
+        let mut fresh = Self { follower, id: self.id.clone(), home: self.home.clone(), is_over: false };
         Ok(fresh.refresh()?.map(|session| session.compactions).unwrap_or_default())
     }
 }

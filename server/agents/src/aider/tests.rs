@@ -131,3 +131,18 @@ fn a_process_is_tied_to_the_file_that_it_logs_to() {
     assert_eq!(file("aider --chat-history-file=/h.md x.py"), Some("/h.md".into()));
     assert_eq!(file("vim aider.md"), None);
 }
+
+#[test]
+fn a_chat_that_another_has_followed_does_not_change_when_the_file_grows() {
+    let folder = tempfile::tempdir().unwrap();
+    let (environment, path) = (Environment::at(folder.path()), folder.path().join(".aider.chat.history.md"));
+    let mut text = [LAUNCH, &turn("One", "1"), &LAUNCH.replace("12:00", "14:00"), &turn("Two", "2")].concat();
+    std::fs::write(&path, &text).unwrap();
+    let chats = find::sessions(&environment, Scope::Folder(&folder.path().canonicalize().unwrap()));
+    let mut readers: Vec<_> = chats.iter().map(|chat| Aider.open(&environment, chat)).collect();
+    let mut changed = || readers.iter_mut().map(|reader| reader.refresh().unwrap().is_some()).collect::<Vec<_>>();
+    assert_eq!(changed(), [true, true]);
+    text += &turn("Three", "3");
+    std::fs::write(&path, &text).unwrap();
+    assert_eq!(changed(), [true, false]);
+}
