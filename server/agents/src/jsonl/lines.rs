@@ -22,6 +22,16 @@ pub fn read_lines(
     let mut source = BufReader::with_capacity(CHUNK as usize, source);
     let (mut line, mut offset) = (Vec::new(), start);
     loop {
+        // Most lines lie whole in the buffer, and need no copy. A short one may open a pretty-printed record.
+        if let Some(end @ 8..) = memchr::memchr(b'\n', source.fill_buf()?) {
+            let flow = take(offset, &source.buffer()[..=end]);
+            source.consume(end + 1);
+            offset += end as u64 + 1;
+            match flow {
+                ControlFlow::Break(()) => return Ok(offset),
+                ControlFlow::Continue(()) => continue,
+            }
+        }
         line.clear();
         let mut limited = (&mut source).take(LINE_LIMIT);
         limited.read_until(b'\n', &mut line)?;

@@ -10,9 +10,7 @@ use serde::Deserialize;
 /// JSON text that serde accepts: no byte order mark, and U+FFFD for invalid UTF-8 and lone surrogate escapes.
 pub fn clean(bytes: &[u8]) -> Cow<'_, str> {
     static ESCAPE: LazyLock<Finder<'static>> = LazyLock::new(|| Finder::new(br"\u"));
-    let bytes = bytes.strip_prefix(b"\xef\xbb\xbf").unwrap_or(bytes);
-    // Validation alone is several times faster than the lossy conversion.
-    let mut text = std::str::from_utf8(bytes).map_or_else(|_| String::from_utf8_lossy(bytes), Cow::Borrowed);
+    let (mut text, _) = encoding_rs::UTF_8.decode_with_bom_removal(bytes);
     let unit_at = |text: &str, at: usize| u16::from_str_radix(text.get(at..at + 6)?.strip_prefix(r"\u")?, 16).ok();
     let mut from = 0;
     while let Some(at) = ESCAPE.find(&text.as_bytes()[from..]).map(|found| from + found) {
