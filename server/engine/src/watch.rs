@@ -134,7 +134,7 @@ impl Watcher {
                     (due, self.poll) = (due.max(Some(Due::Refresh)), AFTER_LOG);
                 }
                 Ok(Signal::Written(_) | Signal::Logged(_)) => {
-                    self.next_search = self.next_search.min(self.last_search + SEARCH_AT_MOST)
+                    self.next_search = self.next_search.min(self.last_search + SEARCH_AT_MOST);
                 }
                 Err(_) => break,
             }
