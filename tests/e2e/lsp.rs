@@ -150,6 +150,11 @@ fn compacting_lowers_the_gauge_and_hovers_reach_the_archive() {
     let item = editor.request("textDocument/definition", place)["uri"].clone();
     assert!(editor.text(&item).contains("│ fn body_of_0() {}"));
 
+    editor.begin_command("search", json!({ "text": "body_of_4", "kind": "tool" }));
+    editor.pick("");
+    let hit = editor.until("keepsake/ask", |order| order["uri"].to_string().contains("/item/"))["uri"].take();
+    assert!(editor.text(&hit).contains("│ fn body_of_4() {}"));
+
     editor.act(&gauge["uri"], 0, "Archive history");
     editor.pick("Compaction 1");
     let archive = editor.until("keepsake/ask", |order| order["uri"].to_string().contains("/archive/"))["uri"].take();

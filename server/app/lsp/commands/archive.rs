@@ -38,6 +38,8 @@ pub fn search(call: &Call) -> Reply {
     let title = if hits.is_empty() { format!("No hits for {words}") } else { format!("Hits for {words}") };
     match call.pick(&title, found.chain(wider).collect())? {
         Err(reach) => call.then("keepsake.search", json!({ "session": seen.key, "text": words, "reach": reach })),
+        // The session's document has only its stub, without the words that were found.
+        Ok(Hit { session: None, in_context: false, id, .. }) => call.show(&seen, View::Item(*id)),
         Ok(Hit { session: None, id, .. }) => {
             call.then("keepsake.reveal", json!({ "session": seen.key, "items": [id] }))
         }
