@@ -246,7 +246,7 @@ test("Neovim loads the plugin that setup installs, and offers to set up a runnin
   await (await agent.live()).say("Hello.");
   rmSync(`${home.bin}/keepsake`);
   const terminal = await Terminal.open(home, program("nvim"));
-  await terminal.shows(/Set up Claude Code/);
+  await terminal.shows(/Connect keepsake to Claude Code/);
   await terminal.press(":Keepsake answer 1", "Enter");
   await terminal.shows(/takes over \/compact/);
   await terminal.shows(/Make the changes/);

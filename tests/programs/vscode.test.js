@@ -162,10 +162,22 @@ test("VS Code", async (t) => {
     await code.command("Terminal: Kill All Terminals");
   });
 
+  await step("history and the sidebar list the compaction", async () => {
+    await code.command("keepsake: Archive history");
+    await code.pick("Compaction 1");
+    await code.shows(lines, /# Compaction 1/);
+    await code.row("Compaction 1").waitFor();
+  });
+
   await step("a running agent is offered its setup, which the gauge also leads to and a command undoes", async () => {
     const isSetUp = () => home.read("~/.claude/settings.json").includes("keepsake");
-    await code.command("Notifications: Show Notifications");
-    await page.locator(".notifications-center").getByRole("button", { name: "Show what changes" }).waitFor();
+    // The offer comes once, and an earlier step's agent may have had it.
+    rmSync(home.resolve("~/.local/share/keepsake/offered"), { recursive: true, force: true });
+    await code.command("Notifications: Clear All Notifications");
+    const live = await agent.live();
+    await live.say("Hello.");
+    await code.toast("Connect keepsake to Claude Code").getByRole("button", { name: "Show what changes" }).waitFor();
+    await live.close();
     await code.command("Notifications: Clear All Notifications");
     await gauge.click();
     await code.pick("Set up Claude Code…");
@@ -176,13 +188,6 @@ test("VS Code", async (t) => {
     await page.getByRole("button", { name: "Remove keepsake from Claude Code" }).last().click();
     await until(() => !isSetUp());
     await code.command("Notifications: Clear All Notifications");
-  });
-
-  await step("history and the sidebar list the compaction", async () => {
-    await code.command("keepsake: Archive history");
-    await code.pick("Compaction 1");
-    await code.shows(lines, /# Compaction 1/);
-    await code.row("Compaction 1").waitFor();
   });
 
   await step("a crashed or missing server gives a message and a restart", async () => {
