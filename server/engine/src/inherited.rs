@@ -8,16 +8,17 @@ use rustc_hash::FxHashSet;
 
 use crate::compact::request_limit;
 use crate::config::Settings;
-use crate::recall::EARLIER_WINDOWS;
 use crate::{Engine, Environment, Result, Snapshot};
 
+/// How many of the agent's earlier windows are looked through for what we never archived.
+pub(crate) const EARLIER_WINDOWS: usize = 20;
 /// A rule can pin more than any window holds, so its lost pins get one part in this many of the context.
 const PINS_DIVISOR: u64 = 4;
 
 pub(crate) struct Inherited {
     environment: Environment,
     /// How many compactions before the live window this one is.
-    back: usize,
+    pub back: usize,
     secrets: OnceLock<Vec<Secret>>,
     pins: Mutex<Option<RulePins>>,
 }
@@ -32,6 +33,11 @@ struct RulePins {
 impl Inherited {
     pub fn new(environment: &Environment, back: usize) -> Self {
         Self { environment: environment.clone(), back, secrets: OnceLock::new(), pins: Mutex::new(None) }
+    }
+
+    /// For a caller that looks through the earlier windows by itself.
+    pub fn skip_secrets(&self) {
+        _ = self.secrets.set(Vec::new());
     }
 }
 
@@ -99,8 +105,8 @@ impl Engine {
             treatment.is_pinned() && !treatment.is_marked && !item.abridged && item.kind != Kind::Summary
         };
         let (mut room, mut newest_first) = (request_limit(snapshot).unwrap_or(u64::MAX) / PINS_DIVISOR, Vec::new());
-        for back in (snapshot.inherited.back + 1..).take(EARLIER_WINDOWS) {
-            let Some(window) = self.earlier(&snapshot.location, back)? else { break };
+        for window in self.earlier_windows(snapshot) {
+            let window = window?;
             let redactor = std::cell::LazyCell::new(|| window.redactor(&[]));
             let allowed = window.allowed_items().rev().filter(is_pinned_by_rule);
             for mut pin in allowed.cloned() {

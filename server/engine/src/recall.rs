@@ -5,9 +5,6 @@ use keepsake_core::{Item, ItemId, Kind, Mark};
 use crate::store::{archive, compactions, lineage};
 use crate::{Engine, Error, Result, Snapshot};
 
-/// How many of the agent's earlier windows are searched for an item that we never archived.
-pub(crate) const EARLIER_WINDOWS: usize = 20;
-
 pub fn unknown(id: ItemId) -> Error {
     Error::new(format!("There is no item {id} in this session or its archive"))
         .hint("Check the id, or name its session with -s.")
@@ -30,11 +27,10 @@ impl Engine {
             let archived = self.archived(snapshot, *id)?;
             *found = archived.map(|item| if snapshot.forbids(&item) { Err(forbidden(*id)) } else { Ok(item) });
         }
-        for back in (1..=EARLIER_WINDOWS).filter(|_| snapshot.session.has_earlier) {
-            if all.iter().all(|(_, found)| found.is_some()) {
-                break;
-            }
-            let Some(window) = self.earlier(&snapshot.location, back)? else { break };
+        let mut windows = self.earlier_windows(snapshot);
+        while all.iter().any(|(_, found)| found.is_none())
+            && let Some(window) = windows.next().transpose()?
+        {
             take_from(&window, &mut all);
         }
         let mut all: Vec<_> = all.into_iter().map(|(id, found)| found.unwrap_or_else(|| Err(unknown(id)))).collect();

@@ -9,7 +9,6 @@ use keepsake_core::secrets::{self, Redactor, Secret};
 use keepsake_core::{Checkpoint, Effect, Item, ItemId, Kind};
 use serde::Serialize;
 
-use crate::recall::EARLIER_WINDOWS;
 use crate::store::{archive, compactions, lineage, scratch, waiting};
 use crate::{Engine, Error, Result, Snapshot};
 
@@ -164,7 +163,7 @@ pub(crate) fn forbidden_text(item: &Item) -> Option<(String, String)> {
 impl Engine {
     /// The secrets of this window and of those that it continues. A compaction hides them, and they still need rotating.
     pub fn secrets(&self, snapshot: &Snapshot) -> Result<Vec<Finding>> {
-        let earlier = (1..=EARLIER_WINDOWS).map_while(|back| self.earlier(&snapshot.location, back).ok().flatten());
+        let earlier = self.earlier_windows(snapshot).map_while(Result::ok).inspect(|it| it.inherited.skip_secrets());
         let mut sources: Vec<String> = self.history(snapshot)?.into_iter().filter_map(|past| past.source).collect();
         sources.dedup();
         let others = sources.iter().filter(|id| **id != snapshot.location.id);

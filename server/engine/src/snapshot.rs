@@ -11,7 +11,7 @@ use keepsake_core::{
 use serde::Serialize;
 
 use crate::config::Settings;
-use crate::inherited::Inherited;
+use crate::inherited::{EARLIER_WINDOWS, Inherited};
 use crate::secrets::Scan;
 use crate::store::{compactions, lineage};
 use crate::{Agent, Engine, Error, Location, Result};
@@ -142,11 +142,26 @@ impl Engine {
 
     /// The window before the agent's `back`th newest compaction, counting from 1.
     pub fn earlier(&self, location: &Location, back: usize) -> Result<Option<Snapshot>> {
-        let (agent, mut reader) = self.open(location)?;
-        let inherited = Arc::new(Inherited::new(&self.environment, back));
-        Ok(reader
-            .earlier(back)?
-            .map(|session| Snapshot { inherited, ..self.snapshot_of(agent, location, session, State::Ended) }))
+        self.windows_from(location, back).next().transpose()
+    }
+
+    /// The windows before a snapshot's, newest first, as far back as we look.
+    pub(crate) fn earlier_windows<'a>(&'a self, snapshot: &'a Snapshot) -> impl Iterator<Item = Result<Snapshot>> + 'a {
+        let most = if snapshot.session.has_earlier { EARLIER_WINDOWS } else { 0 };
+        self.windows_from(&snapshot.location, snapshot.inherited.back + 1).take(most)
+    }
+
+    /// One reader serves them all, since it remembers the way to the last.
+    fn windows_from<'a>(&'a self, location: &'a Location, first: usize) -> impl Iterator<Item = Result<Snapshot>> + 'a {
+        let mut opened = self.open(location);
+        let mut read = move |back| {
+            let (agent, reader) = opened.as_mut().map_err(|error| error.clone())?;
+            let inherited = Arc::new(Inherited::new(&self.environment, back));
+            let snapshot =
+                |session| Snapshot { inherited, ..self.snapshot_of(*agent, location, session, State::Ended) };
+            Ok(reader.earlier(back)?.map(snapshot))
+        };
+        (first..).map_while(move |back| read(back).transpose())
     }
 
     pub(crate) fn native_compactions(&self, location: &Location) -> Result<Vec<NativeCompaction>> {

@@ -16,7 +16,7 @@ const AFTER_COMPACTION = [
   "show 1",
   "recall ID",
   "restore ID",
-  "undo",
+  "undo --partial",
   "pack load a",
   "new --agent AGENT --from a",
   "gc",

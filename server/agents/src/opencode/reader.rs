@@ -78,7 +78,7 @@ impl Reader for DatabaseReader {
     fn earlier(&mut self, back: usize) -> Result<Option<Session>> {
         let database = Database::open(&self.location.path)?;
         let header = database.header(&self.location.id)?;
-        let session = database.with_messages(&header, &mut Cache::default(), |all| window::read(&header, all, back))?;
+        let session = database.with_messages(&header, &mut self.cache, |all| window::read(&header, all, back))?;
         let baseline = window::baseline(&database.first_messages(&header)?);
         Ok(session.map(|session| complete(&self.environment, &header, baseline, session)))
     }

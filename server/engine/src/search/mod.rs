@@ -6,7 +6,6 @@ mod terms;
 use keepsake_core::{Item, ItemId, Kind};
 use serde::{Deserialize, Serialize};
 
-use crate::recall::EARLIER_WINDOWS;
 use crate::{Engine, Error, Result, Snapshot};
 
 const LONGEST_QUERY_BYTES: usize = 1_000;
@@ -170,10 +169,10 @@ impl Engine {
         }
         self.search_archives(snapshot, &mut search)?;
         if let Some(snapshot) = snapshot.filter(|it| it.session.has_earlier && query.reads_earlier_windows) {
-            for back in 1..=EARLIER_WINDOWS {
-                let is_short = search.found.len() < query.limit;
-                let window = is_short.then(|| self.earlier(&snapshot.location, back)).transpose()?;
-                let Some(window) = window.flatten() else { break };
+            let mut windows = self.earlier_windows(snapshot);
+            while search.found.len() < query.limit
+                && let Some(window) = windows.next().transpose()?
+            {
                 search.look_through(&window, false);
             }
         }
