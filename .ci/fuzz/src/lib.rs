@@ -45,7 +45,14 @@ pub fn read_and_compact(agent: &str, file_name: &str, bytes: &[u8]) {
     plan.no_gain = None;
     let check = |plan: &Plan| {
         let source = Some((&location, &session));
-        let successor = Successor { source, cwd: HOME.path(), title: None, history: &plan.history, tokens: plan.after };
+        let successor = Successor {
+            source,
+            cwd: HOME.path(),
+            title: None,
+            history: &plan.history,
+            tokens: plan.after,
+            redactor: request.redactor,
+        };
         let draft = agent.draft(&environment, &successor).map_err(|error| error.message)?;
         let written = agent.read_draft(&draft).map_err(|error| error.message)?;
         verify(&request, plan, &draft.bytes, &written).map_err(|fault| fault.to_string())
