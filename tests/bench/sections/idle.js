@@ -1,4 +1,5 @@
 // A language server beside 20 live sessions: at rest, and then while they all work.
+import { spawn } from "node:child_process";
 import fs from "node:fs";
 import path from "node:path";
 import { setTimeout as sleep } from "node:timers/promises";
@@ -15,10 +16,10 @@ export async function idle() {
   fs.mkdirSync(registry, { recursive: true });
   const sessions = Array.from({ length: SESSIONS }, (_, seed) => {
     const session = home.invent("claude-code", 1, { seed });
-    // This process stands for the agent's.
-    const registration = { pid: process.pid, sessionId: session.id, status: "idle" };
-    fs.writeFileSync(path.join(registry, `${seed}.json`), JSON.stringify(registration));
-    return { ...session, steps: conversation({ seed: SESSIONS + seed }) };
+    const agent = spawn("sleep", ["infinity"]);
+    const registration = { pid: agent.pid, sessionId: session.id, status: "idle" };
+    fs.writeFileSync(path.join(registry, `${agent.pid}.json`), JSON.stringify(registration));
+    return { ...session, agent, steps: conversation({ seed: SESSIONS + seed }) };
   });
   for (const session of sessions) session.append({ summary: "So far, so good.", tokens: 170_000 });
   for (const session of sessions) {
@@ -43,6 +44,7 @@ export async function idle() {
     rows.push(round < ROUNDS ? [name, "", editor.usage().memory] : await rest(`at rest ${name}`));
   }
   await editor.close();
+  sessions.forEach(({ agent }) => agent.kill());
   home.remove();
   table([`${SESSIONS} live sessions`, "Of one core", "Resident, MiB"], rows);
 }

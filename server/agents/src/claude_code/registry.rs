@@ -1,5 +1,9 @@
 //! Which sessions have a process, from the file that each process keeps under `sessions`.
 
+use std::cell::LazyCell;
+use std::collections::BTreeMap;
+use std::sync::{Mutex, PoisonError};
+
 use keepsake_core::State;
 use serde::Deserialize;
 
@@ -26,6 +30,11 @@ impl Registration {
     }
 }
 
+fn registration(environment: &Environment, pid: u32) -> Option<Registration> {
+    let file = store::config_folder(environment).join(format!("sessions/{pid}.json"));
+    serde_json::from_slice(&std::fs::read(file).ok()?).ok()
+}
+
 fn registrations(environment: &Environment) -> Vec<Registration> {
     let files = files::entries(&store::config_folder(environment).join("sessions")).map(|entry| entry.path());
     // The `.key` files beside them are private.
@@ -40,10 +49,16 @@ pub fn process_start(environment: &Environment, session: &str) -> Option<u64> {
 }
 
 pub fn states(environment: &Environment, sessions: &[(&Location, bool)]) -> Vec<State> {
-    let all = registrations(environment);
+    // A server asks about each session by itself, again and again. The process that had it last most likely still does.
+    static LAST_PIDS: Mutex<BTreeMap<String, u32>> = Mutex::new(BTreeMap::new());
+    let mut last_pids = LAST_PIDS.lock().unwrap_or_else(PoisonError::into_inner);
+    let all = LazyCell::new(|| registrations(environment));
     let state = |(location, mid_turn): &(&Location, bool)| {
         let lead = location.parent.as_ref().unwrap_or(&location.id);
-        let process = all.iter().find(|process| process.session_id == *lead && process.is_running());
+        let has_it = |process: &&Registration| process.session_id == *lead && process.is_running();
+        let last = last_pids.remove(lead).and_then(|pid| registration(environment, pid));
+        let process = last.iter().find(has_it).or_else(|| all.iter().find(has_it));
+        last_pids.extend(process.map(|process| (lead.clone(), process.pid)));
         match (process.map(|process| process.status.as_deref()), location.parent.is_some(), mid_turn) {
             (None, ..) | (_, true, false) => State::Ended,
             (Some(Some("idle")), false, _) | (Some(None), false, false) => State::Idle,
@@ -56,7 +71,5 @@ pub fn states(environment: &Environment, sessions: &[(&Location, bool)]) -> Vec<
 
 /// The session that a process is in now.
 pub fn session_of(environment: &Environment, pid: u32) -> Option<String> {
-    let file = store::config_folder(environment).join(format!("sessions/{pid}.json"));
-    let process: Registration = serde_json::from_slice(&std::fs::read(file).ok()?).ok()?;
-    process.is_running().then_some(process.session_id)
+    registration(environment, pid).filter(Registration::is_running).map(|process| process.session_id)
 }
