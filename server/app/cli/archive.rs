@@ -29,7 +29,7 @@ pub fn history(context: &Context) -> Result<()> {
                 (PLAIN, name_of(compaction.by)),
                 (PLAIN, compaction.trigger.clone().unwrap_or_default()),
                 (if compaction.phase == Phase::Failed { RED } else { PLAIN }, compaction.phase.label().to_owned()),
-                (PLAIN, duration(compaction).unwrap_or_default()),
+                (PLAIN, compaction.took().unwrap_or_default()),
                 (PLAIN, compaction.error.clone().unwrap_or_else(|| compaction.figures())),
             ]
         };
@@ -40,10 +40,6 @@ pub fn history(context: &Context) -> Result<()> {
             }
         }
     })
-}
-
-fn duration(compaction: &Compaction) -> Option<String> {
-    compaction.duration_ms.map(|ms| if ms < 1_000 { format!("{ms} ms") } else { format!("{:.1} s", ms as f64 / 1e3) })
 }
 
 pub fn show(context: &Context, number: usize) -> Result<()> {
@@ -57,7 +53,7 @@ pub fn show(context: &Context, number: usize) -> Result<()> {
                 "Items",
                 compaction.pre_items.zip(compaction.post_items).map(|(before, after)| format!("{before} → {after}")),
             ),
-            ("Took", duration(compaction)),
+            ("Took", compaction.took()),
             ("Verification", compaction.verification.clone()),
             ("Chosen", listed(&compaction.choices)),
             ("Warnings", listed(&compaction.warnings)),

@@ -163,9 +163,8 @@ pub fn facts(compaction: &Compaction) -> Vec<String> {
         compaction.time.map(|time| time.to_zoned_datetime(jiff::tz::TimeZone::system()).strftime("%F %R").to_string());
     let items =
         compaction.pre_items.zip(compaction.post_items).map(|(before, after)| format!("{before} → {after} items"));
-    let took = compaction.duration_ms.map(|milliseconds| format!("{:.1} s", milliseconds as f64 / 1e3));
     let check = compaction.verification.as_ref().map(|result| format!("check {result}"));
-    let facts = [time, compaction.trigger.clone(), compaction.route.clone(), items, took, check];
+    let facts = [time, compaction.trigger.clone(), compaction.route.clone(), items, compaction.took(), check];
     facts.into_iter().flatten().chain(compaction.choices.iter().cloned()).collect()
 }
 

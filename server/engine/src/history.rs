@@ -141,6 +141,10 @@ impl Compaction {
         Self { summary: None, ..self }
     }
 
+    pub fn took(&self) -> Option<String> {
+        self.duration_ms.map(|ms| if ms < 1_000 { format!("{ms} ms") } else { format!("{:.1} s", ms as f64 / 1e3) })
+    }
+
     /// `15.3k → ~2.8k tokens`, with `?` for a count that is unknown.
     pub fn figures(&self) -> String {
         let sign = if self.by == By::Keepsake { "~" } else { "" };
