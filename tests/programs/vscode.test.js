@@ -138,7 +138,7 @@ test("VS Code", async (t) => {
     await code.pick("Unpin");
     await until(async () => (await figures()) !== pinned);
     await code.command("View: Close All Editors");
-    await code.command("Notifications: Clear All Notifications");
+    await code.clearNotifications();
   });
 
   await step("Compact now lowers the gauge, and one click resumes the new session", async () => {
@@ -173,12 +173,12 @@ test("VS Code", async (t) => {
     const isSetUp = () => home.read("~/.claude/settings.json").includes("keepsake");
     // The offer comes once, and an earlier step's agent may have had it.
     rmSync(home.resolve("~/.local/share/keepsake/offered"), { recursive: true, force: true });
-    await code.command("Notifications: Clear All Notifications");
+    await code.clearNotifications();
     const live = await agent.live();
     await live.say("Hello.");
     await code.toast("Connect keepsake to Claude Code").getByRole("button", { name: "Show what changes" }).waitFor();
     await live.close();
-    await code.command("Notifications: Clear All Notifications");
+    await code.clearNotifications();
     await gauge.click();
     await code.pick("Set up Claude Code…");
     await code.editor.locator(".codelens-decoration a", { hasText: "Set up Claude Code" }).click();
@@ -187,7 +187,7 @@ test("VS Code", async (t) => {
     await code.pick("Claude Code");
     await page.getByRole("button", { name: "Remove keepsake from Claude Code" }).last().click();
     await until(() => !isSetUp());
-    await code.command("Notifications: Clear All Notifications");
+    await code.clearNotifications();
   });
 
   await step("a crashed or missing server gives a message and a restart", async () => {

@@ -88,6 +88,13 @@ export class VsCode {
     await until(() => run().catch(() => false), { explain: () => `the command ${title}` });
   }
 
+  /** The palette runs a command after it has closed, and VS Code hides a toast that follows three others within 800 ms. */
+  async clearNotifications() {
+    await this.command("Notifications: Clear All Notifications");
+    await this.picker.waitFor({ state: "hidden" });
+    await this.page.waitForTimeout(1_500);
+  }
+
   /** Chooses a row of the open picker. @param {string | RegExp} text */
   async pick(text, options) {
     await this.picker.locator(".monaco-list-row .label-name", { hasText: text }).first().click(options);
