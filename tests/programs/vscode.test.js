@@ -74,8 +74,7 @@ test("VS Code", async (t) => {
   await step("a hover shows an item's size, and its text with nothing live in it", async () => {
     await gauge.click();
     await code.pick("Open session");
-    await code.line(/│.\[go\]/).hover({ position: { x: 30, y: 8 } });
-    const text = await code.shows(code.hover, /tokens[^]*a\.invalid/);
+    const text = await code.hoverOver(/│.\[go\]/, /tokens[^]*a\.invalid/);
     assert.ok(text.includes(MARKUP), text);
     assert.deepEqual(await code.hover.locator(".rendered-markdown a").allInnerTexts(), ["Pin", "Show full text"]);
     assert.equal(await code.hover.locator("img, b, .codicon-bug").count(), 0);

@@ -71,9 +71,15 @@ export class VsCode {
 
   /** Puts the cursor on a line, and takes one of its code actions. @param {string} line @param {string | RegExp} title */
   async act(line, title) {
-    await this.line(line).click({ position: { x: 3, y: 8 } });
-    await this.page.keyboard.press("Control+.");
-    await this.pick(title);
+    // A document that is still opening can move the line, or take the focus from the list.
+    const take = async () => {
+      await this.line(line).click({ position: { x: 3, y: 8 } });
+      await this.page.keyboard.press("Control+.");
+      await this.pick(title, { timeout: 10_000 });
+      return true;
+    };
+    const retry = () => this.page.keyboard.press("Escape");
+    await until(() => take().catch(retry), { explain: () => `the action ${title}` });
   }
 
   /** Runs a command from the palette. @param {string} title */
@@ -98,6 +104,22 @@ export class VsCode {
   /** Chooses a row of the open picker. @param {string | RegExp} text */
   async pick(text, options) {
     await this.picker.locator(".monaco-list-row .label-name", { hasText: text }).first().click(options);
+  }
+
+  /**
+   * Gives a line's hover once it matches. Lenses that arrive late move the line from under the pointer.
+   * @param {string | RegExp} line
+   * @param {RegExp} pattern
+   */
+  hoverOver(line, pattern) {
+    const look = async () => {
+      await this.dismissHover();
+      await this.line(line).hover({ position: { x: 30, y: 8 } });
+      await this.hover.first().waitFor({ timeout: 5_000 });
+      const text = (await this.hover.allInnerTexts()).join("\n").replaceAll("\xa0", " ");
+      return pattern.test(text) && text;
+    };
+    return until(() => look().catch(() => false), { explain: () => `the hover ${pattern}` });
   }
 
   /** The gauge's tooltip stays while the pointer is near, and covers notifications. */
